@@ -1,0 +1,1 @@
+//! ratesluice timed beside its peers.

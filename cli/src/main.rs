@@ -1,0 +1,3 @@
+//! The `ratesluice` command.
+
+fn main() {}

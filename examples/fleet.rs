@@ -1,0 +1,3 @@
+//! The fleet example.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! The gateway example.
+
+fn main() {}

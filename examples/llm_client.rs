@@ -1,0 +1,3 @@
+//! The llm_client example.
+
+fn main() {}
