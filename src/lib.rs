@@ -4,3 +4,9 @@
 pub mod tower;
 #[cfg(feature = "redis")]
 pub mod redis;
+
+mod policy;
+mod rate;
+
+pub use policy::{Algorithm, Policy, PolicyError};
+pub use rate::Rate;

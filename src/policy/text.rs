@@ -1,0 +1,284 @@
+//! The text form of policies and rates.
+//!
+//! ```text
+//! policy = [algorithm] rate [("burst" | "capacity" | "slots") count]
+//! rate   = count ("/" | "per") [number] unit
+//! count  = number ["k" | "M" | "G"]
+//! ```
+//!
+//! Letter case and spacing carry no meaning. Text that could mean two limits is an error that offers both.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use super::error::refuse;
+use super::limits::slots_out_of_range;
+use super::scanner::{Fraction, Scanner};
+use super::{Algorithm, DEFAULT_SLOTS, Policy, PolicyError};
+use crate::rate::{DAY, Rate, UNITS, Unit};
+
+impl Algorithm {
+    const ALL: [Algorithm; 6] = [
+        Algorithm::TokenBucket,
+        Algorithm::LeakyBucket,
+        Algorithm::SlidingWindow,
+        Algorithm::SlidingLog,
+        Algorithm::WeightedWindow,
+        Algorithm::FixedWindow,
+    ];
+
+    fn name(self) -> &'static str {
+        match self {
+            Algorithm::TokenBucket => "token-bucket",
+            Algorithm::LeakyBucket => "leaky-bucket",
+            Algorithm::SlidingWindow => "sliding-window",
+            Algorithm::SlidingLog => "sliding-log",
+            Algorithm::WeightedWindow => "weighted-window",
+            Algorithm::FixedWindow => "fixed-window",
+        }
+    }
+
+    /// The word for what the algorithm takes besides its rate.
+    pub(super) fn parameter(self) -> Option<&'static str> {
+        match self {
+            Algorithm::TokenBucket => Some("burst"),
+            Algorithm::LeakyBucket => Some("capacity"),
+            Algorithm::SlidingWindow => Some("slots"),
+            Algorithm::SlidingLog | Algorithm::WeightedWindow | Algorithm::FixedWindow => None,
+        }
+    }
+}
+
+impl fmt::Display for Algorithm {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl fmt::Display for Policy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Policy {
+            algorithm,
+            rate,
+            limit,
+            slots,
+        } = *self;
+        f.pad(&match algorithm.parameter() {
+            Some(name) if algorithm.is_bucket() => format!("{algorithm} {rate} {name} {limit}"),
+            Some(name) if slots != DEFAULT_SLOTS => format!("{algorithm} {rate} {name} {slots}"),
+            _ => format!("{algorithm} {rate}"),
+        })
+    }
+}
+
+impl FromStr for Rate {
+    type Err = PolicyError;
+
+    fn from_str(text: &str) -> Result<Rate, PolicyError> {
+        let mut scanner = Scanner::new(text);
+        let rate = rate(&mut scanner, None)?;
+        if !scanner.at_end() {
+            return Err(scanner.expected("the end of the rate"));
+        }
+        Ok(rate)
+    }
+}
+
+impl FromStr for Policy {
+    type Err = PolicyError;
+
+    fn from_str(text: &str) -> Result<Policy, PolicyError> {
+        let mut scanner = Scanner::new(text);
+        let algorithm = algorithm(&mut scanner)?;
+        let rate = rate(&mut scanner, algorithm)?;
+        let parameter = parameter(&mut scanner)?;
+        if !scanner.at_end() {
+            return Err(
+                scanner.expected(&match algorithm.and_then(Algorithm::parameter) {
+                    Some(name) if parameter.is_none() => format!("`{name}`"),
+                    _ => "the end of the policy".to_owned(),
+                }),
+            );
+        }
+        let policy = assemble(algorithm, rate, parameter)?;
+        policy.validate()?;
+        Ok(policy)
+    }
+}
+
+fn assemble(
+    named: Option<Algorithm>,
+    rate: Rate,
+    parameter: Option<(&str, u64)>,
+) -> Result<Policy, PolicyError> {
+    let algorithm = named.unwrap_or(Algorithm::SlidingWindow);
+    match (algorithm.parameter(), parameter) {
+        (_, Some((name @ ("burst" | "capacity"), size))) if named.is_none() => {
+            let (token, leaky) = (
+                Policy::token_bucket(rate, size),
+                Policy::leaky_bucket(rate, size),
+            );
+            refuse!(
+                "`{name}` needs an algorithm: write `{token}` to allow bursts, or `{leaky}` to queue them"
+            )
+        }
+        (None, Some((name, _))) => {
+            refuse!("a {algorithm} takes no `{name}`: write `{algorithm} {rate}`")
+        }
+        (Some(own), Some((name, _))) if own != name => {
+            refuse!("a {algorithm} takes `{own}`, not `{name}`")
+        }
+        (Some(own), None) if algorithm.is_bucket() => {
+            refuse!("a {algorithm} has no default {own}: write `{algorithm} {rate} {own} N`")
+        }
+        (_, Some((_, size))) if algorithm.is_bucket() => Ok(Policy::new(algorithm, rate, size)),
+        (_, Some((_, slots))) => match u32::try_from(slots) {
+            Ok(slots) => Ok(Policy::sliding_window_with_slots(rate, slots)),
+            Err(_) => Err(slots_out_of_range(slots)),
+        },
+        (Some(_), None) => Ok(Policy::sliding_window(rate)),
+        (None, None) => Ok(Policy::new(algorithm, rate, rate.count())),
+    }
+}
+
+/// An algorithm's name as one word or two, if the text starts with a word.
+fn algorithm(scanner: &mut Scanner<'_>) -> Result<Option<Algorithm>, PolicyError> {
+    let named = |letters: &str| {
+        Algorithm::ALL
+            .into_iter()
+            .find(|known| known.name().replace('-', "") == letters)
+    };
+    let start = *scanner;
+    let Some(first) = scanner.word() else {
+        return Ok(None);
+    };
+    let found = named(&first).or_else(|| {
+        scanner.symbol(&['-', '_']);
+        named(&(first + &scanner.word()?))
+    });
+    if found.is_none() {
+        let choices = Algorithm::ALL.map(Algorithm::name).join(", ");
+        refuse!(
+            "unknown algorithm {}: start with a rate such as `30/min`, or one of {choices}",
+            scanner.since(start)
+        );
+    }
+    scanner.symbol(&[':', ',']);
+    Ok(found)
+}
+
+fn rate(scanner: &mut Scanner<'_>, algorithm: Option<Algorithm>) -> Result<Rate, PolicyError> {
+    let start = *scanner;
+    let (count, periods) = count(scanner, "a rate such as `30/min`")?;
+    scanner.keyword(&["r", "req", "reqs", "request", "requests", "token", "tokens"]);
+    if !scanner.symbol(&['/']) && !scanner.keyword(&["per"]) {
+        return Err(scanner.expected(&format!(
+            "`/` or `per` and a period after {}",
+            scanner.since(start)
+        )));
+    }
+    let period = period(scanner)?;
+    let Some(period) = period.as_nanos().checked_mul(periods).and_then(duration) else {
+        refuse!("{} has too many decimals", scanner.since(start));
+    };
+    let rate = Rate::new(count, period);
+    // To a bucket 2.5/s and 5/2s are one thing. A window of 5/2s would let five pass in a second.
+    if periods > 1 && !algorithm.is_some_and(Algorithm::is_bucket) {
+        refuse!(
+            "the count of {} is not a whole number: the same pace is `{rate}`",
+            scanner.since(start)
+        );
+    }
+    Ok(rate)
+}
+
+/// A count that may be a fraction, as its numerator and denominator.
+fn count(scanner: &mut Scanner<'_>, what: &str) -> Result<(u64, u128), PolicyError> {
+    let start = *scanner;
+    let number = scanner.number(what)?;
+    let multiplier = scanner.known_word(|word| match word {
+        "k" => Some(1_000),
+        "m" => Some(1_000_000),
+        "g" => Some(1_000_000_000),
+        _ => None,
+    });
+    match number
+        .times(multiplier.unwrap_or(1))
+        .map(|count| (u64::try_from(count.numerator), count.denominator))
+    {
+        Some((Ok(numerator), denominator)) => Ok((numerator, denominator)),
+        _ => refuse!(
+            "{} has too many digits: the largest count is {}",
+            scanner.since(start),
+            u64::MAX
+        ),
+    }
+}
+
+fn period(scanner: &mut Scanner<'_>) -> Result<Duration, PolicyError> {
+    let start = *scanner;
+    let length = if scanner.at_number() {
+        scanner.number("a period")?
+    } else {
+        Fraction::ONE
+    };
+    let nanos = length.times(unit(scanner)?);
+    let text = scanner.since(start);
+    match nanos.map(|nanos| (duration(nanos.numerator), nanos.denominator)) {
+        Some((Some(Duration::ZERO), _)) => refuse!("the period {text} must not be zero"),
+        Some((Some(period), 1)) => Ok(period),
+        Some((_, 2..)) => refuse!("the period {text} is not a whole number of nanoseconds"),
+        _ => refuse!("the period {text} is too long"),
+    }
+}
+
+fn duration(nanos: u128) -> Option<Duration> {
+    (nanos <= Duration::MAX.as_nanos()).then(|| Duration::from_nanos_u128(nanos))
+}
+
+/// A unit of time, in nanoseconds.
+fn unit(scanner: &mut Scanner<'_>) -> Result<u128, PolicyError> {
+    const CHOICES: &str = "ns, us, ms, s, min, h or day";
+    let start = *scanner;
+    let Some(word) = scanner.word() else {
+        return Err(scanner.expected(&format!("a unit ({CHOICES})")));
+    };
+    // Short symbols have no plural: `hs` and `mss` are slips of the hand.
+    let singular = word
+        .strip_suffix('s')
+        .filter(|stem| stem.len() > 2 || *stem == "hr")
+        .unwrap_or(&word);
+    let spells = |unit: &&Unit| unit.symbol == singular || unit.aliases.contains(&singular);
+    if let Some(unit) = UNITS.iter().find(spells) {
+        return Ok(unit.nanos);
+    }
+    let text = scanner.since(start);
+    match singular {
+        "m" => refuse!("the unit {text} is ambiguous: write `min` or `ms`"),
+        "w" | "wk" | "week" => Ok(7 * DAY.as_nanos()),
+        "mo" | "month" => refuse!("the unit {text} has no fixed length: write `30day` or `31day`"),
+        "y" | "yr" | "year" => {
+            refuse!("the unit {text} has no fixed length: write `365day` or `366day`")
+        }
+        _ => refuse!("unknown unit {text}: write {CHOICES}"),
+    }
+}
+
+/// `burst 20`, `capacity 20` or `slots 10`, if one is next.
+fn parameter(scanner: &mut Scanner<'_>) -> Result<Option<(&'static str, u64)>, PolicyError> {
+    scanner.symbol(&[',']);
+    let mut names = Algorithm::ALL.into_iter().filter_map(Algorithm::parameter);
+    let Some(name) = scanner.known_word(|word| names.find(|name| *name == word)) else {
+        return Ok(None);
+    };
+    scanner.symbol(&['=', ':']);
+    let start = *scanner;
+    match count(scanner, &format!("a number after `{name}`"))? {
+        (value, 1) => Ok(Some((name, value))),
+        _ => refuse!(
+            "`{name}` takes a whole number, not {}",
+            scanner.since(start)
+        ),
+    }
+}
