@@ -1,0 +1,5 @@
+//! The core's promises, checked through its public API alone.
+
+mod random;
+mod support;
+mod text;
