@@ -1,0 +1,346 @@
+//! The lock-free ring of counters under the sliding, fixed and weighted windows.
+//!
+//! A counter per slot, each with its own CAS, would over-admit: two threads either side of a
+//! boundary would each miss the other. Here one word is the commit point, and it holds the whole
+//! sum, so a booking in the open slot is one comparison and one CAS.
+//!
+//! ```text
+//! word     closing: 1 | parity: 1 | index: 18 | live: 12 | used: 32
+//! stamps   [parity] is the tick of the latest turn; the other is older, or proposes the next
+//! records  [index − age] is a closed slot: mark: 19 | slot: 13 | running total: 32
+//! ```
+//!
+//! `used` is the open slot plus the `live` closed ones that still count. Only slots that were
+//! booked in get a record, so idle time costs nothing. The record before the live ones is the base
+//! of the running totals, which wrap.
+//!
+//! **Turnover.** A booking at a later tick must first move the ring there:
+//!
+//! 1. propose the tick in the spare stamp, unless someone has proposed one;
+//! 2. set `closing`, which makes `used` final;
+//! 3. write the open slot's record;
+//! 4. replace the word: flip `parity`, and take the slots that have left off `used`.
+//!
+//! Steps 3 and 4 follow from the frozen word and the proposal alone, so whoever finds `closing`
+//! set finishes the job, and no one waits. Every write is a CAS from a value that does not come
+//! back, so one that was delayed fails. To be fooled, a thread must stall inside a turnover for
+//! 2^18 booked slots (4,369 periods at 60 slots), and then find the same `live` and `used`.
+
+use super::{Body, Miss, Receipt, WINDOW_MAX, Word};
+use crate::sync::{AcqRel, Acquire, AtomicU64, Release};
+
+/// Time in half slots: `2k` is the boundary `k` itself, and `2k + 1` is all that lies between it
+/// and the next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Tick(pub(super) u64);
+
+impl Tick {
+    #[inline(always)]
+    pub(super) fn boundary(slot: u64) -> Tick {
+        Tick(slot << 1)
+    }
+
+    /// The last boundary at or before this tick.
+    #[inline(always)]
+    pub(super) fn passed(self) -> u64 {
+        self.0 >> 1
+    }
+
+    /// The first boundary at or after this tick: the slot that a turn is booked in.
+    #[inline(always)]
+    pub(super) fn slot(self) -> u64 {
+        (self.0 + 1) >> 1
+    }
+}
+
+const INDEX_BITS: u32 = 18;
+const INDEX_MASK: u64 = (1 << INDEX_BITS) - 1;
+const SLOT_MASK: u64 = (1 << 13) - 1;
+
+/// The word's fields.
+#[derive(Clone, Copy)]
+struct Head(u64);
+
+impl Head {
+    const CLOSING: u64 = 1 << 63;
+
+    fn new(parity: usize, index: u64, live: u64, used: u64) -> Head {
+        Head((parity as u64) << 62 | (index & INDEX_MASK) << 44 | live << 32 | used)
+    }
+
+    #[inline(always)]
+    fn is_closing(self) -> bool {
+        self.0 & Head::CLOSING != 0
+    }
+
+    #[inline(always)]
+    fn parity(self) -> usize {
+        (self.0 >> 62 & 1) as usize
+    }
+
+    #[inline(always)]
+    fn index(self) -> u64 {
+        self.0 >> 44 & INDEX_MASK
+    }
+
+    #[inline(always)]
+    fn live(self) -> u64 {
+        self.0 >> 32 & 0xfff
+    }
+
+    #[inline(always)]
+    fn used(self) -> u64 {
+        self.0 & WINDOW_MAX
+    }
+}
+
+/// A closed slot. Its mark, from its index, only keeps it from equalling the one it replaces.
+fn record(index: u64, slot: u64, total: u32) -> u64 {
+    (1 << INDEX_BITS | index) << 45 | (slot & SLOT_MASK) << 32 | u64::from(total)
+}
+
+/// One reading of a ring. A slot's *age* is 0 if it is open, 1 if it was closed last, and so on.
+#[derive(Clone, Copy)]
+pub(super) struct Ring<'a> {
+    word: Word<'a>,
+    body: Body<'a>,
+    /// For how many slots a booking counts.
+    span: u64,
+    /// The tick of the latest turn. It is in the future while a reservation is.
+    pub(super) latest: Tick,
+}
+
+impl<'a> Ring<'a> {
+    pub(super) const STAMPS: usize = 2;
+
+    /// How many records a ring needs to keep `closed` slots, their base, and one being written.
+    pub(super) fn records_for(closed: usize) -> usize {
+        (closed + 2).next_power_of_two()
+    }
+
+    /// Sets up an unused, zeroed body at `tick`, and returns its word. Rings with different seeds
+    /// do not take each other's receipts.
+    pub(super) fn start(body: Body<'_>, tick: Tick, seed: u64) -> u64 {
+        body.stamps[0].store(tick.0, Release);
+        Head::new(0, seed >> (64 - INDEX_BITS), 0, 0).0
+    }
+
+    #[inline(always)]
+    pub(super) fn read(word: Word<'a>, body: Body<'a>, span: u64) -> Ring<'a> {
+        // Acquire, here and for the records: keeps the load before the word's confirmation.
+        let latest = Tick(body.stamps[Head(word.get()).parity()].load(Acquire));
+        Ring { word, body, span, latest }
+    }
+
+    #[inline(always)]
+    fn head(&self) -> Head {
+        Head(self.word.get())
+    }
+
+    #[inline(always)]
+    fn record(&self, age: u64) -> &'a AtomicU64 {
+        let records = self.body.records;
+        &records[self.head().index().wrapping_sub(age) as usize & (records.len() - 1)]
+    }
+
+    /// The running total through the closed slot of this age.
+    #[inline(always)]
+    fn total(&self, age: u64) -> u32 {
+        self.record(age).load(Acquire) as u32
+    }
+
+    #[inline(always)]
+    fn base(&self) -> u32 {
+        self.total(self.head().live() + 1)
+    }
+
+    /// The number of the slot of this age. A record keeps only the low bits, being near the open slot.
+    #[inline(always)]
+    fn slot(&self, age: u64) -> u64 {
+        let open = self.latest.slot();
+        if age == 0 {
+            return open;
+        }
+        let low_bits = self.record(age).load(Acquire) >> 32;
+        open.saturating_sub(open.wrapping_sub(low_bits) & SLOT_MASK)
+    }
+
+    /// What the `count` oldest slots that still count, the open one last, add up to.
+    #[inline(always)]
+    fn oldest(&self, count: u64) -> u64 {
+        let head = self.head();
+        match head.live() + 1 - count {
+            _ if count == 0 => 0,
+            0 => head.used(),
+            age => self.total(age).wrapping_sub(self.base()).into(),
+        }
+    }
+
+    /// How many slots, from the oldest on, come before the first whose age is `found`.
+    #[inline(always)]
+    fn count_until(&self, found: impl Fn(u64) -> bool) -> u64 {
+        let oldest = self.head().live();
+        if found(oldest) {
+            return 0;
+        }
+        // The answer is nearly always small, so gallop before bisecting.
+        let (mut low, mut high) = (1, 1);
+        while high <= oldest && !found(oldest - high) {
+            (low, high) = (high + 1, (2 * high).min(oldest + 1));
+        }
+        while low < high {
+            let middle = (low + high) / 2;
+            if found(oldest - middle) { high = middle } else { low = middle + 1 }
+        }
+        low
+    }
+
+    /// How many of the slots that count at the latest turn have left by `tick`.
+    #[inline(always)]
+    fn left_by(&self, tick: Tick) -> u64 {
+        self.count_until(|age| self.slot(age) + self.span > tick.passed())
+    }
+
+    /// What counts at the latest turn.
+    #[inline(always)]
+    pub(super) fn used(&self) -> u64 {
+        self.head().used()
+    }
+
+    /// What still counts at `tick`.
+    #[inline]
+    pub(super) fn used_at(&self, tick: Tick) -> u64 {
+        self.used().saturating_sub(self.oldest(self.left_by(tick)))
+    }
+
+    /// The boundary at which `amount`, from 1 to what is used, will have left.
+    #[inline(always)]
+    pub(super) fn departure(&self, amount: u64) -> u64 {
+        let live = self.head().live();
+        let before = self.count_until(|age| self.oldest(live + 1 - age) >= amount);
+        self.slot(live.saturating_sub(before)) + self.span
+    }
+
+    /// What was booked in the slot just before the open one, even if it has left.
+    #[inline(always)]
+    pub(super) fn previous(&self) -> u64 {
+        let adjacent = self.slot(1) + 1 == self.latest.slot();
+        if adjacent { self.total(1).wrapping_sub(self.total(2)).into() } else { 0 }
+    }
+
+    #[inline(always)]
+    pub(super) fn confirm(&self) -> Result<(), Miss> {
+        self.word.confirm()
+    }
+
+    /// Books `cost` at `tick`, or at the latest turn if that is later, provided that no more than
+    /// `most` then counts.
+    #[inline(always)]
+    pub(super) fn book(&mut self, tick: Tick, cost: u64, most: u64) -> Result<Receipt, Miss> {
+        let head = self.head();
+        if tick > self.latest || head.is_closing() {
+            return self.turn_over(tick, cost, most);
+        }
+        if head.used() + cost > most {
+            return Err(Miss::Raced);
+        }
+        self.word.replace(head.0 + cost)?;
+        Ok(Receipt(self.latest.slot() << INDEX_BITS | head.index()))
+    }
+
+    /// Books as much of `amount` as the counter holds.
+    pub(super) fn charge(&mut self, tick: Tick, amount: u64) -> Result<(), Miss> {
+        self.book(tick, amount.min(WINDOW_MAX - self.used_at(tick)), WINDOW_MAX).map(drop)
+    }
+
+    /// Moves the ring to the proposed tick. If that is the caller's, `cost` goes in with it.
+    #[cold]
+    fn turn_over(mut self, tick: Tick, cost: u64, most: u64) -> Result<Receipt, Miss> {
+        let next = self.freeze(tick)?;
+        let (head, open, left) = (self.head(), self.latest.slot(), self.left_by(next));
+        let used = head.used().saturating_sub(self.oldest(left));
+        // A boundary shares its slot with the tick before it.
+        let closes = u64::from(next.slot() != open);
+        if closes == 1 {
+            // Kept near the open slot, so that its low bits never pass for a later one's.
+            self.close(open.max(next.slot().saturating_sub(self.span + 1)))?;
+        }
+        let ours = next == tick && used + cost <= most;
+        let live = (head.live() + closes).saturating_sub(left);
+        let moved = Head::new(head.parity() ^ 1, head.index() + closes, live, used);
+        self.word.replace(moved.0 + if ours { cost } else { 0 })?;
+        if ours { Ok(Receipt(next.slot() << INDEX_BITS | moved.index())) } else { Err(Miss::Raced) }
+    }
+
+    /// Proposes `tick` unless there is a proposal, sets `closing`, and returns the proposal.
+    fn freeze(&mut self, tick: Tick) -> Result<Tick, Miss> {
+        let spare = &self.body.stamps[self.head().parity() ^ 1];
+        let mut proposed = Tick(spare.load(Acquire));
+        // Were the word stale, the spare stamp might be the one in use.
+        self.confirm()?;
+        if proposed <= self.latest {
+            spare.compare_exchange(proposed.0, tick.0, AcqRel, Acquire).map_err(|_| Miss::Raced)?;
+            proposed = tick;
+        }
+        self.word.replace(self.head().0 | Head::CLOSING)?;
+        Ok(proposed)
+    }
+
+    /// Writes the open slot's record, as `slot`.
+    fn close(&self, slot: u64) -> Result<(), Miss> {
+        let total = self.base().wrapping_add(self.used() as u32);
+        let old = self.record(0).load(Acquire);
+        // Were the turnover over, `old` might be this record with a credit taken off, or a later one.
+        self.confirm()?;
+        // Failing means that another thread has written the same.
+        let _ = self.record(0).compare_exchange(
+            old,
+            record(self.head().index(), slot, total),
+            AcqRel,
+            Acquire,
+        );
+        Ok(())
+    }
+
+    /// Succeeds under the lock, with no turnover half done: then no other thread writes a record.
+    fn require_still(&self) -> Result<(), Miss> {
+        self.word.require_lock()?;
+        if self.head().is_closing() {
+            self.turn_over(self.latest, 0, 0)?;
+        }
+        Ok(())
+    }
+
+    /// Takes up to `amount` off the receipt's slot, if it still counts or is one of the `kept`
+    /// before those.
+    pub(super) fn credit(&mut self, receipt: Receipt, amount: u64, kept: u64) -> Result<(), Miss> {
+        self.require_still()?;
+        let head = self.head();
+        let age = head.index().wrapping_sub(receipt.0) & INDEX_MASK;
+        if age > head.live() + kept || self.slot(age) << INDEX_BITS != receipt.0 & !INDEX_MASK {
+            return Ok(());
+        }
+        let booked = match age {
+            0 => head.used() - self.oldest(head.live()),
+            _ => self.total(age).wrapping_sub(self.total(age + 1)).into(),
+        };
+        let amount = amount.min(booked);
+        for later in 1..=age {
+            let (record, total) =
+                (self.record(later), self.total(later).wrapping_sub(amount as u32));
+            record.store(record.load(Acquire) & !WINDOW_MAX | u64::from(total), Release);
+        }
+        self.word.replace(head.0 - if age <= head.live() { amount } else { 0 })
+    }
+
+    /// Closes the open slot as empty, and opens a new one at `tick`.
+    pub(super) fn reset(&mut self, tick: Tick) -> Result<(), Miss> {
+        self.require_still()?;
+        let head = self.head();
+        self.record(0).store(record(head.index(), 0, self.total(1)), Release);
+        // This alone lowers the stamps. A delayed proposal can then only raise one, which is safe.
+        self.body.stamps[head.parity()].store(tick.0, Release);
+        self.body.stamps[head.parity() ^ 1].store(0, Release);
+        self.word.replace(Head::new(head.parity(), head.index() + 1, 0, 0).0)
+    }
+}

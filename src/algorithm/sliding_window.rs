@@ -1,0 +1,135 @@
+//! The sliding window, and the fixed window as its simplest case.
+//!
+//! A cost is booked at the first slot boundary at or after its turn, and leaves one period after
+//! that. So it counts for at least a period after its turn, and no period holds more than `n`.
+//!
+//! A fixed window has one slot, and books at the boundary *before* the turn.
+//!
+//! Boundary `k` lies at `k × period / slots`, which need not be a whole nanosecond. The slot is
+//! found by multiplying with a 128-bit reciprocal, which is exact for every 64-bit time.
+
+use super::ring::{Ring, Tick};
+use super::{Cell, Miss, Receipt};
+use crate::denied::Denied;
+use crate::units::{Nanos, mul_high, mul_wide};
+
+/// How time is cut into slots.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Grid {
+    pub(super) period: Nanos,
+    pub(super) slots: u32,
+    /// Whether a time between two boundaries counts as the earlier one.
+    fixed: bool,
+    /// Slots per nanosecond, times 2^128, rounded up.
+    high: u64,
+    low: u64,
+}
+
+impl Grid {
+    pub(super) fn sliding(period: Nanos, slots: u32) -> Grid {
+        let (scaled, wide_period) = (u128::from(slots) << 64, u128::from(period.0));
+        let high = (scaled / wide_period) as u64;
+        let low = ((scaled % wide_period) << 64).div_ceil(wide_period) as u64;
+        Grid { period, slots, fixed: false, high, low }
+    }
+
+    pub(super) fn fixed(period: Nanos) -> Grid {
+        Grid { fixed: true, ..Grid::sliding(period, 1) }
+    }
+
+    /// How many closed slots can count at once.
+    pub(super) fn closed_slots(&self) -> usize {
+        if self.fixed { 0 } else { self.slots as usize }
+    }
+
+    #[inline(always)]
+    pub(super) fn tick(&self, time: Nanos) -> Tick {
+        let slots = mul_wide(time.0, self.high) + u128::from(mul_high(time.0, self.low));
+        // A true fraction is a multiple of 1 / period > 2^-55; the rounding error is below 2^-64.
+        let between = slots as u64 >= 256 && !self.fixed;
+        Tick(((slots >> 64) as u64) << 1 | u64::from(between))
+    }
+
+    /// The first instant of `tick`.
+    pub(super) fn start(&self, tick: Tick) -> Nanos {
+        let (scaled, slots) = (mul_wide(tick.passed(), self.period.0), u128::from(self.slots));
+        Nanos((scaled + u128::from(tick.0 & 1)).div_ceil(slots) as u64)
+    }
+}
+
+pub(super) struct Window<'a> {
+    pub(super) grid: &'a Grid,
+    pub(super) limit: u64,
+    pub(super) ring: Ring<'a>,
+}
+
+impl Cell for Window<'_> {
+    #[inline(always)]
+    fn limit(&self) -> u64 {
+        self.limit
+    }
+
+    #[inline(always)]
+    fn look(&self, now: Nanos, cost: u64) -> Result<(), Denied> {
+        let (grid, tick) = (self.grid, self.grid.tick(now));
+        let excess = (self.ring.used() + cost).saturating_sub(self.limit);
+        if excess > 0 {
+            let boundary = self.ring.departure(excess);
+            if boundary > tick.passed() {
+                return Err(Denied::until_share(
+                    boundary,
+                    grid.slots,
+                    grid.period,
+                    Nanos::ZERO,
+                    now,
+                ));
+            }
+        } else if self.ring.latest > tick {
+            return Err(Denied::for_another(grid.start(self.ring.latest) - now));
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn is_close(&self, now: Nanos, _cost: u64) -> bool {
+        self.ring.latest > self.grid.tick(now)
+    }
+
+    #[inline]
+    fn available(&self, now: Nanos) -> u64 {
+        let tick = self.grid.tick(now);
+        if self.ring.latest > tick { 0 } else { self.limit.saturating_sub(self.ring.used_at(tick)) }
+    }
+
+    fn clear_at(&self) -> Option<Nanos> {
+        Some(self.grid.start(match self.ring.used() {
+            0 => self.ring.latest,
+            used => Tick::boundary(self.ring.departure(used)),
+        }))
+    }
+
+    #[inline(always)]
+    fn confirm(&self) -> Result<(), Miss> {
+        self.ring.confirm()
+    }
+
+    #[inline(always)]
+    fn book(&mut self, now: Nanos, wait: Nanos, cost: u64) -> Result<Receipt, Miss> {
+        let tick = self.grid.tick(now + wait);
+        // A wait ends on a boundary, though rounding it up to a nanosecond may say just after.
+        let tick = if wait > Nanos::ZERO { Tick::boundary(tick.passed()) } else { tick };
+        self.ring.book(tick, cost, self.limit)
+    }
+
+    fn charge(&mut self, now: Nanos, amount: u64) -> Result<(), Miss> {
+        self.ring.charge(self.grid.tick(now), amount)
+    }
+
+    fn credit(&mut self, receipt: Receipt, amount: u64) -> Result<(), Miss> {
+        self.ring.credit(receipt, amount, 0)
+    }
+
+    fn reset(&mut self, now: Nanos) -> Result<(), Miss> {
+        self.ring.reset(self.grid.tick(now))
+    }
+}

@@ -1,0 +1,283 @@
+//! The verbs, each as one attempt on any cell.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use super::{Cell, Miss, Need, Receipt, Step};
+use crate::denied::{Denied, Reason};
+use crate::policy::HORIZON;
+use crate::status::Status;
+use crate::units::Nanos;
+
+/// A cost that was booked.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Booking {
+    pub(crate) cost: u64,
+    pub(crate) receipt: Receipt,
+}
+
+/// The answer to any cost at `now`, unconfirmed.
+#[inline(always)]
+fn answer(cell: &impl Cell, now: Nanos, cost: u64) -> Result<(), Denied> {
+    // One comparison for both ends of the range, since this is the hot path.
+    if cost.wrapping_sub(1) < cell.limit() {
+        cell.look(now, cost)
+    } else if cost == 0 {
+        Ok(())
+    } else {
+        Err(Denied::too_costly())
+    }
+}
+
+/// The first turn for `cost` at or after `from`, unconfirmed. `None` is never.
+pub(crate) fn turn_from(cell: &impl Cell, from: Nanos, cost: u64) -> Option<Nanos> {
+    answer(cell, from, cost).map_or_else(|denied| Some(from + denied.wait()?), |()| Some(from))
+}
+
+#[inline(always)]
+fn book(cell: &mut impl Cell, now: Nanos, wait: Nanos, cost: u64) -> Result<Booking, Miss> {
+    if cost == 0 {
+        return Ok(Booking::default());
+    }
+    Ok(Booking { cost, receipt: cell.book(now, wait, cost)? })
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Peek(pub(crate) u64);
+
+impl Step for Peek {
+    type Out = Result<(), Denied>;
+
+    #[inline(always)]
+    fn run(self, cell: &mut impl Cell, now: Nanos) -> Result<Self::Out, Miss> {
+        let answer = answer(cell, now, self.0);
+        cell.confirm()?;
+        Ok(answer)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Take(pub(crate) u64);
+
+impl Step for Take {
+    type Out = Result<Booking, Denied>;
+
+    fn needs(self) -> Need {
+        if self.0 == 0 { Need::Nothing } else { Need::RoomFor(self.0) }
+    }
+
+    #[inline(always)]
+    fn run(self, cell: &mut impl Cell, now: Nanos) -> Result<Self::Out, Miss> {
+        match answer(cell, now, self.0) {
+            Ok(()) => book(cell, now, Nanos::ZERO, self.0).map(Ok),
+            Err(denied) => cell.confirm().map(|()| Err(denied)),
+        }
+    }
+}
+
+/// [`Take`], for a first attempt whose clock reading the CPU may have run ahead of its loads. A
+/// refusal that a moment would undo counts as a lost race.
+#[derive(Clone, Copy)]
+pub(crate) struct TakeHastily(pub(crate) u64);
+
+impl Step for TakeHastily {
+    type Out = Result<Booking, Denied>;
+
+    #[inline(always)]
+    fn run(self, cell: &mut impl Cell, now: Nanos) -> Result<Self::Out, Miss> {
+        match Take(self.0).run(cell, now)? {
+            Err(_) if cell.is_close(now, self.0) => Err(Miss::Raced),
+            out => Ok(out),
+        }
+    }
+}
+
+/// As much as fits, from `least` to `most`.
+#[derive(Clone, Copy)]
+pub(crate) struct TakeSome {
+    pub(crate) least: u64,
+    pub(crate) most: u64,
+}
+
+impl TakeSome {
+    /// An empty range holds no cost that could pass.
+    #[inline]
+    pub(crate) fn new(range: RangeInclusive<u64>) -> Result<TakeSome, Denied> {
+        if range.is_empty() {
+            Err(Denied::too_costly())
+        } else {
+            Ok(TakeSome { least: *range.start(), most: *range.end() })
+        }
+    }
+
+    #[inline]
+    fn cost(self, cell: &impl Cell, now: Nanos) -> u64 {
+        cell.available(now).min(self.most).max(self.least)
+    }
+}
+
+impl Step for TakeSome {
+    type Out = Result<Booking, Denied>;
+
+    fn needs(self) -> Need {
+        Take(self.least.max(self.most.min(1))).needs()
+    }
+
+    #[inline]
+    fn run(self, cell: &mut impl Cell, now: Nanos) -> Result<Self::Out, Miss> {
+        match self.cost(cell, now) {
+            0 => cell.confirm().map(|()| Ok(Booking::default())),
+            cost => Take(cost).run(cell, now),
+        }
+    }
+}
+
+/// What fits now, with the earliest turn that it could have had since `from`.
+#[derive(Clone, Copy)]
+pub(crate) struct TakeBackdated {
+    pub(crate) cost: TakeSome,
+    pub(crate) from: Nanos,
+}
+
+impl Step for TakeBackdated {
+    type Out = Option<Booking>;
+
+    fn run(self, cell: &mut impl Cell, now: Nanos) -> Result<Self::Out, Miss> {
+        let cost = self.cost.cost(cell, now);
+        match turn_from(cell, self.from, cost) {
+            Some(turn) if turn <= now => book(cell, self.from, turn - self.from, cost).map(Some),
+            _ => cell.confirm().map(|()| None),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct TurnOf(pub(crate) u64);
+
+impl Step for TurnOf {
+    type Out = Option<Nanos>;
+
+    fn run(self, cell: &mut impl Cell, now: Nanos) -> Result<Self::Out, Miss> {
+        let turn = turn_from(cell, now, self.0);
+        cell.confirm().map(|()| turn)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct HasRoom(pub(crate) u64);
+
+impl Step for HasRoom {
+    type Out = bool;
+
+    fn run(self, cell: &mut impl Cell, now: Nanos) -> Result<bool, Miss> {
+        let has_room = cell.has_room(now, self.0);
+        cell.confirm().map(|()| has_room)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Reserve {
+    pub(crate) cost: u64,
+    pub(crate) max_wait: Nanos,
+}
+
+/// A booking, and when its turn is.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Reserved {
+    pub(crate) booking: Booking,
+    pub(crate) turn: Nanos,
+    pub(crate) delay: Nanos,
+}
+
+impl Step for Reserve {
+    type Out = Result<Reserved, Denied>;
+
+    fn needs(self) -> Need {
+        Take(self.cost).needs()
+    }
+
+    #[inline]
+    fn run(self, cell: &mut impl Cell, now: Nanos) -> Result<Self::Out, Miss> {
+        let delay = match answer(cell, now, self.cost) {
+            Ok(()) => Nanos::ZERO,
+            Err(denied) => {
+                let may_queue = denied.reason() != Reason::QueueFull && cell.takes_reservations();
+                match denied.wait() {
+                    Some(wait) if may_queue && wait <= self.max_wait.min(HORIZON.into()) => wait,
+                    _ => return cell.confirm().map(|()| Err(denied)),
+                }
+            }
+        };
+        Ok(Ok(Reserved { booking: book(cell, now, delay, self.cost)?, turn: now + delay, delay }))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Available;
+
+impl Step for Available {
+    type Out = u64;
+
+    #[inline]
+    fn run(self, cell: &mut impl Cell, now: Nanos) -> Result<u64, Miss> {
+        let available = cell.available(now);
+        cell.confirm().map(|()| available)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Report;
+
+impl Step for Report {
+    type Out = Status;
+
+    #[inline]
+    fn run(self, cell: &mut impl Cell, now: Nanos) -> Result<Status, Miss> {
+        let reset_after = cell.clear_at().map_or(Duration::MAX, |at| (at - now).into());
+        let status = Status::new(cell.limit(), cell.available(now), reset_after);
+        cell.confirm().map(|()| status)
+    }
+}
+
+/// When the cell will be as good as new; [`Nanos::MAX`] if never.
+#[derive(Clone, Copy)]
+pub(crate) struct ClearAt;
+
+impl Step for ClearAt {
+    type Out = Nanos;
+
+    #[inline]
+    fn run(self, cell: &mut impl Cell, _now: Nanos) -> Result<Nanos, Miss> {
+        let at = cell.clear_at().unwrap_or(Nanos::MAX);
+        cell.confirm().map(|()| at)
+    }
+}
+
+/// A change to what is owed, other than a grant.
+#[derive(Clone, Copy)]
+pub(crate) enum Adjust {
+    Charge(u64),
+    Credit(Receipt, u64),
+    Cancel(Booking),
+    Reset,
+}
+
+impl Step for Adjust {
+    type Out = ();
+
+    const MOVES_TURNS: bool = true;
+
+    fn needs(self) -> Need {
+        if matches!(self, Adjust::Charge(_)) { Need::Cell } else { Need::Nothing }
+    }
+
+    #[inline]
+    fn run(self, cell: &mut impl Cell, now: Nanos) -> Result<(), Miss> {
+        match self {
+            Adjust::Charge(amount) => cell.charge(now, amount),
+            Adjust::Credit(receipt, amount) => cell.credit(receipt, amount),
+            Adjust::Cancel(booking) => cell.cancel(booking.receipt, booking.cost),
+            Adjust::Reset => cell.reset(now),
+        }
+    }
+}

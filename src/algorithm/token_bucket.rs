@@ -1,0 +1,246 @@
+//! The token bucket: one word.
+//!
+//! Let `flowed(t)` be all the tokens that the rate has delivered since the clock's zero. The word
+//! is the value of `flowed` at which the bucket is full again, so at time `t`
+//!
+//! ```text
+//! owed = max(0, word − flowed(t))        balance = burst − owed
+//! ```
+//!
+//! A cost passes if `owed + cost <= burst`, and moves the word to `max(word, flowed(t)) + cost`.
+//!
+//! **Invariant.** Each grant raises the word by at least its cost, and leaves it at most
+//! `flowed(turn) + burst`. So the turns in any interval `T` add up to at most `burst + rate × T`.
+//! Nothing but the word remembers time, so polling loses no fraction, and a stale `t` only makes
+//! `owed` larger.
+//!
+//! **Layout.** A word of nanoseconds would round the time per token, and with it the rate. This one
+//! counts tokens in fixed point, with the point placed so that 2 to 4 units flow per nanosecond
+//! (whole tokens, up to 12.5 of them, from 2 × 10^9/s). Rounding `flowed` down is then worth under
+//! half a nanosecond, and does not add up.
+//!
+//! **Range.** The word must hold the uptime, the burst and the debt, the last two being at most
+//! [`HORIZON`] each. That leaves 126 years of uptime, and 26 at the top rate. Time then stands
+//! still, and the bucket stops refilling.
+
+use super::{Cell, Miss, Receipt, Word};
+use crate::denied::{Denied, Reason};
+use crate::policy::HORIZON;
+use crate::rate::Rate;
+use crate::sync::{Acquire, AtomicU64, Release};
+use crate::units::{Flow, Nanos, Tokens, saturate};
+
+/// The stores reserve the top few values of a word.
+const CEILING: Tokens = Tokens(u64::MAX - 255);
+
+/// One to two microseconds of flow: more than a clock reading can be older than a load before it.
+const MOMENT: Tokens = Tokens(4096);
+
+/// A bucket's parameters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Bucket {
+    flow: Flow,
+    /// How many bits of a [`Tokens`] are fraction.
+    point: u32,
+    /// The burst or capacity, in whole tokens.
+    pub(super) size: u64,
+    /// The instant at which time stands still.
+    end: Nanos,
+}
+
+impl Bucket {
+    pub(super) fn new(rate: Rate, size: u64) -> Bucket {
+        if rate.count() == 0 {
+            let point = size.leading_zeros().saturating_sub(2).min(32);
+            return Bucket { flow: Flow::NONE, point, size, end: Nanos::MAX };
+        }
+        let (count, period) = (u128::from(rate.count()), Nanos::from(rate.period()));
+        let point = (2 * u128::from(period.0)).div_ceil(count).next_power_of_two().trailing_zeros();
+        let mut bucket =
+            Bucket { flow: Flow::new(count << point, period), point, size, end: Nanos::MAX };
+        bucket.end = bucket.flow.time_for(CEILING - bucket.most_owed()).unwrap_or(Nanos::MAX);
+        bucket
+    }
+
+    /// `count` tokens, for a count up to the bucket's size.
+    #[inline(always)]
+    fn tokens(&self, count: u64) -> Tokens {
+        Tokens(count.wrapping_shl(self.point))
+    }
+
+    /// `count` tokens, for any count.
+    fn tokens_saturating(&self, count: u64) -> Tokens {
+        Tokens(saturate(u128::from(count) << self.point))
+    }
+
+    #[inline(always)]
+    pub(super) fn whole(&self, tokens: Tokens) -> u64 {
+        tokens.0.wrapping_shr(self.point)
+    }
+
+    #[inline(always)]
+    pub(super) fn flowed(&self, now: Nanos) -> Tokens {
+        self.flow.by(now.min(self.end))
+    }
+
+    /// Where debt saturates.
+    fn most_owed(&self) -> Tokens {
+        let debt =
+            if self.flow == Flow::NONE { Tokens(1 << 62) } else { self.flow.by(HORIZON.into()) };
+        self.tokens(self.size) + debt
+    }
+
+    /// The word under `new` that owes what `word` owes under this bucket, rounded up. With `cut`,
+    /// the part of it that is not debt is cut to the new size.
+    pub(super) fn carry(&self, word: u64, new: &Bucket, now: Nanos, cut: bool) -> u64 {
+        let rescale = |old: Tokens| {
+            Tokens(saturate((u128::from(old.0) << new.point).div_ceil(1 << self.point)))
+        };
+        let owed = Tokens(word) - self.flowed(now);
+        let debt = owed - self.tokens(self.size);
+        let most = if cut { new.tokens(new.size) + rescale(debt) } else { Tokens::MAX };
+        (new.flowed(now) + rescale(owed).min(most).min(new.most_owed())).0
+    }
+}
+
+/// A [`Bucket`] that can be replaced while others read it. A reading may be torn; the cell's word,
+/// which changes with each replacement, tells.
+#[derive(Default)]
+pub(super) struct SharedBucket {
+    whole: AtomicU64,
+    fraction: AtomicU64,
+    point: AtomicU64,
+    end: AtomicU64,
+}
+
+impl SharedBucket {
+    #[inline(always)]
+    pub(super) fn load(&self, size: u64) -> Bucket {
+        // Acquire, with Release below: who sees a new part also sees that the word has changed.
+        Bucket {
+            flow: Flow {
+                whole: self.whole.load(Acquire) as u8,
+                fraction: self.fraction.load(Acquire),
+            },
+            point: self.point.load(Acquire) as u32,
+            size,
+            end: Nanos(self.end.load(Acquire)),
+        }
+    }
+
+    pub(super) fn store(&self, bucket: &Bucket) {
+        self.whole.store(bucket.flow.whole.into(), Release);
+        self.fraction.store(bucket.flow.fraction, Release);
+        self.point.store(bucket.point.into(), Release);
+        self.end.store(bucket.end.0, Release);
+    }
+}
+
+pub(super) struct TokenBucket<'a> {
+    pub(super) rule: Bucket,
+    pub(super) word: Word<'a>,
+}
+
+impl TokenBucket<'_> {
+    #[inline(always)]
+    fn full_at(&self) -> Tokens {
+        Tokens(self.word.get())
+    }
+
+    #[inline(always)]
+    pub(super) fn owed(&self, now: Nanos) -> Tokens {
+        self.full_at() - self.rule.flowed(now)
+    }
+
+    /// How much may be owed for `cost` to pass.
+    #[inline(always)]
+    fn slack(&self, cost: u64) -> Tokens {
+        self.rule.tokens(self.rule.size.wrapping_sub(cost))
+    }
+
+    /// Passes once no more than `slack` is owed.
+    #[inline(always)]
+    pub(super) fn look_within(
+        &self,
+        slack: Tokens,
+        now: Nanos,
+        reason: impl Fn() -> Reason,
+    ) -> Result<(), Denied> {
+        // The sum of a time and a size fits, unless the rule is torn and the answer void anyway.
+        if self.full_at().0 <= self.rule.flowed(now).0.wrapping_add(slack.0) {
+            return Ok(());
+        }
+        let target = Tokens(self.full_at().0.wrapping_sub(slack.0));
+        Err(Denied::until_refill(reason(), self.rule.flow, target, now.min(self.rule.end)))
+    }
+
+    /// Whether what `look_within` refused is only a moment away.
+    #[inline(always)]
+    pub(super) fn is_close_within(&self, slack: Tokens, now: Nanos) -> bool {
+        self.full_at().0.wrapping_sub(self.rule.flowed(now).0.wrapping_add(slack.0)) < MOMENT.0
+    }
+}
+
+impl Cell for TokenBucket<'_> {
+    #[inline(always)]
+    fn limit(&self) -> u64 {
+        self.rule.size
+    }
+
+    #[inline(always)]
+    fn look(&self, now: Nanos, cost: u64) -> Result<(), Denied> {
+        self.look_within(self.slack(cost), now, || Reason::RateExceeded)
+    }
+
+    #[inline(always)]
+    fn is_close(&self, now: Nanos, cost: u64) -> bool {
+        self.is_close_within(self.slack(cost), now)
+    }
+
+    #[inline]
+    fn available(&self, now: Nanos) -> u64 {
+        self.rule.whole(self.rule.tokens(self.rule.size) - self.owed(now))
+    }
+
+    fn clear_at(&self) -> Option<Nanos> {
+        match self.full_at() {
+            Tokens::ZERO => Some(Nanos::ZERO),
+            // Past its end the bucket never refills, so it must not be taken for new.
+            full_at => self.rule.flow.time_for(full_at).filter(|&at| at <= self.rule.end),
+        }
+    }
+
+    #[inline(always)]
+    fn confirm(&self) -> Result<(), Miss> {
+        self.word.confirm()
+    }
+
+    /// The wait plays no part: rounded to a nanosecond, it would make each turn drift.
+    #[inline(always)]
+    fn book(&mut self, now: Nanos, _wait: Nanos, cost: u64) -> Result<Receipt, Miss> {
+        let full_at = self.full_at().max(self.rule.flowed(now)) + self.rule.tokens(cost);
+        self.word.replace(full_at.0)?;
+        Ok(Receipt(full_at.0))
+    }
+
+    fn charge(&mut self, now: Nanos, amount: u64) -> Result<(), Miss> {
+        let owed =
+            (self.owed(now) + self.rule.tokens_saturating(amount)).min(self.rule.most_owed());
+        self.word.replace(self.full_at().max(self.rule.flowed(now) + owed).0)
+    }
+
+    fn credit(&mut self, _: Receipt, amount: u64) -> Result<(), Miss> {
+        self.word.replace((self.full_at() - self.rule.tokens_saturating(amount)).0)
+    }
+
+    /// A later booking has a turn that counted on this one's tokens being gone. If they came back,
+    /// a third call could be given the same turn.
+    fn cancel(&mut self, receipt: Receipt, cost: u64) -> Result<(), Miss> {
+        let booked_behind = self.full_at() > Tokens(receipt.0);
+        if booked_behind { self.confirm() } else { self.credit(receipt, cost) }
+    }
+
+    fn reset(&mut self, now: Nanos) -> Result<(), Miss> {
+        self.word.replace(self.rule.flowed(now).0)
+    }
+}

@@ -1,0 +1,134 @@
+//! The weighted window: a fixed window that also counts a fading share of the one before.
+//!
+//! A cost fits if `previous × (1 − elapsed / period) + current + cost <= n`. With
+//! `room = n − current − cost`, that is from `elapsed = period × (previous − room) / previous` on.
+//! If there is no room in this window, the same is asked of the next.
+//!
+//! `current` is the ring's word, and `previous` its last record. A record only ever falls, by a
+//! credit, so a stale one refuses more, never less.
+
+use super::ring::{Ring, Tick};
+use super::sliding_window::Grid;
+use super::{Cell, Miss, Receipt};
+use crate::denied::Denied;
+use crate::sync::{AcqRel, Acquire, AtomicU64, Release};
+use crate::units::{Nanos, mul_wide};
+
+pub(super) struct WeightedWindow<'a> {
+    pub(super) grid: &'a Grid,
+    pub(super) limit: u64,
+    pub(super) ring: Ring<'a>,
+    /// The latest turn that was waited for. Turns here fall between boundaries, which is finer than
+    /// the ring remembers, and a cancelled one must not let a new call ahead of the others.
+    pub(super) reserved: &'a AtomicU64,
+}
+
+/// The two counters, as they stand in the window that begins at `start`.
+#[derive(Clone, Copy)]
+struct Counts {
+    start: Nanos,
+    previous: u64,
+    current: u64,
+}
+
+impl WeightedWindow<'_> {
+    #[inline(always)]
+    fn start_of(&self, window: u64) -> Nanos {
+        Nanos(window.wrapping_mul(self.grid.period.0))
+    }
+
+    /// No turn may come before this.
+    #[inline(always)]
+    fn earliest(&self) -> Nanos {
+        self.start_of(self.ring.latest.passed()).max(Nanos(self.reserved.load(Acquire)))
+    }
+
+    #[inline(always)]
+    fn counts(&self, at: Nanos) -> Counts {
+        let window = self.grid.tick(at).passed();
+        let (previous, current) = match window.saturating_sub(self.ring.latest.passed()) {
+            0 => (self.ring.previous(), self.ring.used()),
+            1 => (self.ring.used(), 0),
+            _ => (0, 0),
+        };
+        Counts { start: self.start_of(window), previous, current }
+    }
+
+    /// The previous window's weight at `at`, times the period.
+    #[inline(always)]
+    fn weight(&self, counts: Counts, at: Nanos) -> u128 {
+        mul_wide(counts.previous, (self.grid.period - (at - counts.start)).0)
+    }
+}
+
+impl Cell for WeightedWindow<'_> {
+    #[inline(always)]
+    fn limit(&self) -> u64 {
+        self.limit
+    }
+
+    #[inline(always)]
+    fn look(&self, now: Nanos, cost: u64) -> Result<(), Denied> {
+        let (period, at) = (self.grid.period, now.max(self.earliest()));
+        let counts = self.counts(at);
+        let fade = |start, previous: u64, room| {
+            Err(Denied::until_share(previous - room, previous as u32, period, start, now))
+        };
+        match self.limit.checked_sub(counts.current + cost) {
+            None => fade(counts.start + period, counts.current, self.limit - cost),
+            Some(room) if self.weight(counts, at) > mul_wide(room, period.0) => {
+                fade(counts.start, counts.previous, room)
+            }
+            Some(_) if at > now => Err(Denied::for_another(at - now)),
+            Some(_) => Ok(()),
+        }
+    }
+
+    #[inline(always)]
+    fn is_close(&self, now: Nanos, _cost: u64) -> bool {
+        self.ring.latest > self.grid.tick(now)
+    }
+
+    fn available(&self, now: Nanos) -> u64 {
+        if self.earliest() > now {
+            return 0;
+        }
+        let counts = self.counts(now);
+        let previous = self.weight(counts, now).div_ceil(self.grid.period.0.into()) as u64;
+        self.limit.saturating_sub(previous + counts.current)
+    }
+
+    fn clear_at(&self) -> Option<Nanos> {
+        let windows = if self.ring.used() > 0 { 2 } else { u64::from(self.ring.previous() > 0) };
+        Some(self.earliest().max(self.start_of(self.ring.latest.passed() + windows)))
+    }
+
+    #[inline(always)]
+    fn confirm(&self) -> Result<(), Miss> {
+        self.ring.confirm()
+    }
+
+    #[inline(always)]
+    fn book(&mut self, now: Nanos, wait: Nanos, cost: u64) -> Result<Receipt, Miss> {
+        let turn = now + wait;
+        let receipt = self.ring.book(self.grid.tick(turn), cost, self.limit)?;
+        if wait > Nanos::ZERO {
+            // It may follow the booking: until a credit, the counts alone keep later calls behind.
+            self.reserved.fetch_max(turn.0, AcqRel);
+        }
+        Ok(receipt)
+    }
+
+    fn charge(&mut self, now: Nanos, amount: u64) -> Result<(), Miss> {
+        self.ring.charge(self.grid.tick(now), amount)
+    }
+
+    fn credit(&mut self, receipt: Receipt, amount: u64) -> Result<(), Miss> {
+        self.ring.credit(receipt, amount, 1)
+    }
+
+    fn reset(&mut self, now: Nanos) -> Result<(), Miss> {
+        self.reserved.store(0, Release);
+        self.ring.reset(Tick::boundary(self.grid.tick(now).passed()))
+    }
+}

@@ -1,0 +1,51 @@
+//! The thread that keeps a coarse clock's reading fresh.
+//!
+//! quanta's own `Upkeep` will not do: a process may have only one, and its time freezes when
+//! whoever owns it lets go.
+
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use super::{Clock, StoredTime};
+use crate::sync::Relaxed;
+
+pub(super) struct Ticker {
+    tick: Duration,
+    stop: mpsc::Sender<()>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Ticker {
+    pub(super) fn start(exact: Clock, tick: Duration) -> Option<(StoredTime, Ticker)> {
+        if tick.is_zero() {
+            return None;
+        }
+        let time = StoredTime::default();
+        let refresh = {
+            let time = time.clone();
+            // Relaxed: the reading publishes nothing else.
+            move || time.store(exact.read().0, Relaxed)
+        };
+        refresh();
+        let (stop, stopped) = mpsc::channel();
+        let thread = thread::Builder::new().name("ratesluice-tick".into()).spawn(move || {
+            while stopped.recv_timeout(tick) == Err(RecvTimeoutError::Timeout) {
+                refresh();
+            }
+        });
+        Some((time, Ticker { tick, stop, thread: Some(thread.ok()?) }))
+    }
+
+    pub(super) fn tick(&self) -> Duration {
+        self.tick
+    }
+}
+
+impl Drop for Ticker {
+    fn drop(&mut self) {
+        // Either fails only if the thread is already gone.
+        let _ = self.stop.send(());
+        let _ = self.thread.take().map(JoinHandle::join);
+    }
+}

@@ -1,0 +1,1 @@
+//! Throttles for bytes and items.

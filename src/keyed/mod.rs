@@ -1,0 +1,187 @@
+//! One limit for each key.
+
+mod key;
+
+use std::borrow::Borrow;
+use std::fmt;
+use std::hash::Hash;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use crate::clock::Clock;
+use crate::policy::{Policy, PolicyError};
+use crate::store::Keys;
+pub use key::Key;
+
+/// No key is ever stored, so `K` has no say in `Send` and `Sync`.
+type KeyType<K> = PhantomData<fn() -> Box<K>>;
+
+/// One limit for each key, under any [`Policy`]. Clones share the state.
+///
+/// ```
+/// use ratesluice::Keyed;
+///
+/// let users: Keyed<str> = Keyed::new("2/min".parse()?);
+/// assert!(users.key("alice").try_acquire(2).is_ok());
+/// assert!(users.key("alice").try_acquire(1).is_err());
+/// assert!(users.key("bob").try_acquire(1).is_ok());
+/// # Ok::<(), ratesluice::PolicyError>(())
+/// ```
+///
+/// Keys are told apart by their [`Hash`] alone, under a secret, so memory does not depend on their
+/// length. A key that owes is never forgotten. One that owes nothing is the same as a new one, so
+/// its room is reused, with no thread and no call from you. When the table is full of keys that
+/// owe, a new key gets [`TooManyKeys`](crate::Reason::TooManyKeys), and known keys work on.
+///
+/// A known key is as lock-free as a [`Limiter`](crate::Limiter), also while the table grows. The
+/// first call of a key, or of a thread, may lock and allocate.
+pub struct Keyed<K: ?Sized>(Arc<Keys>, KeyType<K>);
+
+impl<K: Hash + ?Sized> Keyed<K> {
+    /// A keyed limiter on the system clock.
+    ///
+    /// # Panics
+    /// If the policy is invalid. [`KeyedBuilder::build`] returns the error instead.
+    #[track_caller]
+    pub fn new(policy: Policy) -> Keyed<K> {
+        Keyed::builder(policy).build().unwrap_or_else(|error| panic!("{error}"))
+    }
+
+    /// Starts a keyed limiter with another clock or size, or with a policy that may be invalid.
+    pub fn builder(policy: Policy) -> KeyedBuilder<K> {
+        KeyedBuilder { policy, clock: None, max_keys: None, key_type: PhantomData }
+    }
+
+    /// The limit of one key. This only hashes it: nothing is stored until something is charged.
+    #[inline]
+    pub fn key<Q: Hash + ?Sized>(&self, key: &Q) -> Key<'_>
+    where
+        K: Borrow<Q>,
+    {
+        Key::new(&self.0, key)
+    }
+}
+
+impl<A: Hash, B: Hash> Keyed<(A, B)> {
+    /// [`key`](Keyed::key) from borrowed halves, so that no pair has to be built.
+    ///
+    /// ```
+    /// let routes: ratesluice::Keyed<(String, String)> = ratesluice::Keyed::new("1/min".parse()?);
+    /// assert!(routes.key_pair("acme", "/search").try_acquire(1).is_ok());
+    /// assert!(routes.key(&("acme".into(), "/search".into())).try_acquire(1).is_err());
+    /// # Ok::<(), ratesluice::PolicyError>(())
+    /// ```
+    #[inline]
+    pub fn key_pair<P: Hash + ?Sized, Q: Hash + ?Sized>(&self, first: &P, second: &Q) -> Key<'_>
+    where
+        A: Borrow<P>,
+        B: Borrow<Q>,
+    {
+        Key::new(&self.0, &(first, second))
+    }
+}
+
+impl<K: ?Sized> Keyed<K> {
+    /// The policy of every key that has none of its own.
+    pub fn policy(&self) -> Policy {
+        self.0.policy()
+    }
+
+    /// Changes the policy of every key that has none of its own, by the rules of
+    /// [`Limiter::set_policy`](crate::Limiter::set_policy). It takes time in proportion to the
+    /// stored keys, while decisions go on.
+    pub fn set_policy(&self, policy: Policy) -> Result<(), PolicyError> {
+        self.0.set_policy(policy)
+    }
+
+    /// What [`set_policy`](Keyed::set_policy) and [`Key::set_policy`] would answer.
+    pub fn check_policy(&self, policy: Policy) -> Result<(), PolicyError> {
+        self.policy().check_change(policy)
+    }
+
+    /// How many keys are stored: all that owe, and some that no longer do.
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Whether no key is stored.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// How many keys that owe there is always room for.
+    pub fn max_keys(&self) -> usize {
+        self.0.max_keys()
+    }
+
+    /// About how much memory the stored keys take.
+    pub fn memory_bytes(&self) -> usize {
+        self.0.memory_bytes()
+    }
+
+    /// How many calls have been refused with [`TooManyKeys`](crate::Reason::TooManyKeys).
+    pub fn turned_away(&self) -> u64 {
+        self.0.turned_away()
+    }
+
+    /// The same table, for keys of another type.
+    #[cfg(feature = "tower")]
+    pub(crate) fn cast<Q: ?Sized>(self) -> Keyed<Q> {
+        Keyed(self.0, PhantomData)
+    }
+}
+
+impl<K: ?Sized> Clone for Keyed<K> {
+    fn clone(&self) -> Keyed<K> {
+        Keyed(self.0.clone(), PhantomData)
+    }
+}
+
+impl<K: ?Sized> fmt::Debug for Keyed<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Keyed")
+            .field("policy", &self.policy())
+            .field("clock", self.0.clock())
+            .field("max_keys", &self.max_keys())
+            .finish()
+    }
+}
+
+/// Builds a [`Keyed`].
+#[must_use]
+pub struct KeyedBuilder<K: ?Sized> {
+    policy: Policy,
+    clock: Option<Clock>,
+    max_keys: Option<usize>,
+    key_type: KeyType<K>,
+}
+
+impl<K: ?Sized> KeyedBuilder<K> {
+    /// Sets the clock. The default is [`Clock::system`].
+    pub fn clock(self, clock: impl Into<Clock>) -> KeyedBuilder<K> {
+        KeyedBuilder { clock: Some(clock.into()), ..self }
+    }
+
+    /// Sets how many keys that owe there is always room for. The table starts small, and holds at
+    /// most one and a half times this; only `pause` and `settle`, which cannot refuse, go past that.
+    /// The default is what fits in 256 MiB.
+    pub fn max_keys(self, max_keys: usize) -> KeyedBuilder<K> {
+        KeyedBuilder { max_keys: Some(max_keys), ..self }
+    }
+
+    /// The keyed limiter, or what is wrong with its policy or size.
+    pub fn build(self) -> Result<Keyed<K>, PolicyError> {
+        let keys = Keys::new(self.policy, self.clock.unwrap_or_default(), self.max_keys)?;
+        Ok(Keyed(Arc::new(keys), PhantomData))
+    }
+}
+
+impl<K: ?Sized> fmt::Debug for KeyedBuilder<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("KeyedBuilder")
+            .field("policy", &self.policy)
+            .field("clock", &self.clock)
+            .field("max_keys", &self.max_keys)
+            .finish()
+    }
+}

@@ -1,0 +1,47 @@
+//! A limiter's state, as a client would be told it.
+
+use std::time::Duration;
+
+/// A limit and what is left of it, from one reading.
+///
+/// ```
+/// use ratesluice::{Limiter, ManualClock};
+/// use std::time::Duration;
+///
+/// let policy = "token-bucket 2/s burst 6".parse()?;
+/// let limiter = Limiter::builder(policy).clock(&ManualClock::new()).build()?;
+/// limiter.try_acquire(4)?;
+///
+/// let status = limiter.status();
+/// assert_eq!((status.limit(), status.remaining()), (6, 2));
+/// assert_eq!(status.reset_after(), Duration::from_secs(2));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Status {
+    limit: u64,
+    remaining: u64,
+    reset_after: Duration,
+}
+
+impl Status {
+    pub(crate) fn new(limit: u64, remaining: u64, reset_after: Duration) -> Status {
+        Status { limit, remaining, reset_after }
+    }
+
+    /// The largest cost that can ever pass: the policy's burst, capacity or count.
+    pub fn limit(&self) -> u64 {
+        self.limit
+    }
+
+    /// The largest cost that `try_acquire` would grant now.
+    pub fn remaining(&self) -> u64 {
+        self.remaining
+    }
+
+    /// The time until nothing is owed and no pause is left, if nothing else happens.
+    /// It is [`Duration::MAX`] for a spent zero rate.
+    pub fn reset_after(&self) -> Duration {
+        self.reset_after
+    }
+}

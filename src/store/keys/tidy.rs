@@ -1,0 +1,87 @@
+//! Giving memory back, with no thread and no timer.
+//!
+//! Once the root has been split, calls take turns to go round the leaves, a few times a second. A
+//! call that finds a leaf mostly idle forgets those keys, and frees the table if none is left. It
+//! never waits for a lock. It builds a smaller table only if it was taking a lock anyway, since a
+//! decision on a known key must not allocate.
+
+use super::leaf::{Leaf, Node};
+use super::{Fingerprint, Keys};
+use crate::store::line::Wakes;
+use crate::sync::{AtomicU64, Mutex, Relaxed};
+use crate::units::Nanos;
+
+const BETWEEN_ROUNDS: Nanos = Nanos(250_000_000);
+/// How many keys of a leaf are asked whether they owe. The table's order is random.
+const SAMPLE: usize = 16;
+/// After forgetting this many keys, a call leaves the rest to the next.
+const KEYS_PER_CALL: usize = 4096;
+
+pub(super) struct Tidier {
+    /// A hint, so `Relaxed`.
+    due: AtomicU64,
+    /// Leads to the next leaf. Reversed, so that counting up goes through the trie in order.
+    cursor: Mutex<u64>,
+}
+
+impl Tidier {
+    pub(super) fn new() -> Tidier {
+        Tidier { due: AtomicU64::new(u64::MAX), cursor: Mutex::new(0) }
+    }
+
+    pub(super) fn start(&self) {
+        self.due.store(0, Relaxed);
+    }
+
+    #[inline(always)]
+    pub(super) fn is_due(&self, now: Nanos) -> bool {
+        now.0 >= self.due.load(Relaxed)
+    }
+}
+
+impl Keys {
+    #[cold]
+    pub(super) fn tidy(&self, now: Nanos, may_allocate: bool) {
+        let mut wakes = Wakes::default();
+        let Ok(mut cursor) = self.tidier.cursor.try_lock() else { return };
+        let mut budget = KEYS_PER_CALL;
+        while budget > 0 {
+            let node = self.root.leaf_of(Fingerprint(cursor.reverse_bits()));
+            let forgotten = node.try_lock_leaf().map_or(0, |mut leaf| {
+                self.tidy_leaf(node, &mut leaf, now, may_allocate, &mut wakes)
+            });
+            budget = if forgotten == 0 { 0 } else { budget.saturating_sub(forgotten) };
+            *cursor = (*cursor | u64::MAX >> node.depth).wrapping_add(1);
+            if *cursor == 0 {
+                return self.tidier.due.store((now + BETWEEN_ROUNDS).0, Relaxed);
+            }
+        }
+    }
+
+    /// Returns how many keys it forgot.
+    fn tidy_leaf(
+        &self,
+        node: &Node,
+        leaf: &mut Leaf,
+        now: Nanos,
+        may_allocate: bool,
+        wakes: &mut Wakes,
+    ) -> usize {
+        let Some(table) = leaf.table.clone() else { return 0 };
+        let (before, sample) = (leaf.keys, leaf.keys.min(SAMPLE));
+        let sampled = table.keys().take(sample);
+        let owing = sampled.filter(|&(index, _)| leaf.idle_at(index, self, wakes).0 > now).count();
+        if owing * 4 <= sample {
+            leaf.forget_idle(now, self, wakes, drop);
+        }
+        let forgotten = before - leaf.keys;
+        if leaf.keys == 0 {
+            node.replace(leaf, Leaf::default());
+        } else if may_allocate
+            && self.sizes.capacity(leaf.keys, node.depth, node.quota) * 2 <= leaf.capacity()
+        {
+            self.rebuild(node, leaf, 1, wakes);
+        }
+        forgotten
+    }
+}

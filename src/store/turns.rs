@@ -1,0 +1,128 @@
+//! What a waiting call does at one held cell: stand in its line, take its turn, and leave.
+
+use std::task::Waker;
+
+use super::Target;
+use super::hold::Locked;
+use crate::algorithm::Need;
+use crate::algorithm::step::{Booking, HasRoom, TakeBackdated, TakeSome, TurnOf};
+use crate::units::Nanos;
+
+/// How far in the past a waiting call may take its turn. A tokio timer fires up to 2 ms late.
+const MAKE_UP: Nanos = Nanos(2_000_000);
+
+/// Time that a timer overslept, which the waiting calls that follow may still use.
+#[derive(Clone, Copy)]
+pub(super) struct MakeUp {
+    from: Nanos,
+    pub(super) until: Nanos,
+}
+
+/// Whether a waiter wants a place in a line.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Join {
+    IfBlocked,
+    /// Even if its turn here has come: it still waits for another cell.
+    Always,
+    /// It waits for a key, and must not hold up those who share this cell.
+    No,
+}
+
+pub(crate) struct Request<'a> {
+    pub(crate) ticket: u64,
+    pub(crate) cost: u64,
+    pub(crate) deadline: Nanos,
+    /// Whether a full leaky bucket turns it away.
+    pub(crate) bounded: bool,
+    pub(crate) join: Join,
+    pub(crate) waker: &'a Waker,
+    /// By how much its timer has just overslept.
+    pub(crate) late: Nanos,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Standing {
+    Ready,
+    /// It is first, and its turn comes then.
+    Until(Nanos),
+    /// It will be woken when it is first.
+    Behind,
+    /// It will not pass in time.
+    Refused,
+}
+
+impl Target<'_> {
+    /// Where a waiter stands, and whether it now has a place in the line.
+    pub(crate) fn stand(self, request: &Request<'_>) -> (Standing, bool) {
+        let stood = self.locked(Need::RoomFor(request.cost), |cell| {
+            let standing = cell.standing(request);
+            let stays = match standing {
+                Standing::Refused => false,
+                Standing::Ready => request.join == Join::Always,
+                Standing::Until(_) | Standing::Behind => request.join != Join::No,
+            };
+            if stays {
+                cell.hold.line.join(request.ticket, request.cost, request.waker, cell.wakes);
+            }
+            (standing, stays)
+        });
+        stood.unwrap_or((Standing::Refused, false))
+    }
+
+    /// Books for a waiter that stood ready, unless something has come between.
+    pub(crate) fn take_turn(self, ticket: u64, cost: TakeSome) -> Option<Booking> {
+        self.locked(Need::RoomFor(cost.least), |cell| cell.take_turn(ticket, cost)).ok()?
+    }
+
+    pub(crate) fn leave(self, ticket: u64) {
+        let _waker = self.locked(Need::Nothing, |cell| cell.hold.line.leave(ticket, cell.wakes));
+    }
+}
+
+impl Locked<'_> {
+    /// The earliest instant at which a waiting call may have its turn.
+    fn earliest_turn(&self) -> Nanos {
+        let make_up = self.hold.make_up.filter(|make_up| self.now() < make_up.until);
+        let from = make_up.map_or(self.now(), |make_up| make_up.from.max(self.now() - MAKE_UP));
+        from.max(self.hold.pause.until)
+    }
+
+    fn standing(&mut self, request: &Request<'_>) -> Standing {
+        let (now, first) = (self.now(), self.hold.line.is_first(request.ticket));
+        if first && request.late > Nanos::ZERO {
+            self.hold.make_up = Some(MakeUp { from: now - request.late, until: now + MAKE_UP });
+        }
+        let Some(turn) = self.run_bare(self.earliest_turn(), TurnOf(request.cost)) else {
+            return Standing::Refused;
+        };
+        if first && turn <= now {
+            return Standing::Ready;
+        }
+        if first {
+            self.hold.make_up = None;
+        }
+        let joining = request.bounded && !self.hold.line.holds(request.ticket);
+        if turn > request.deadline
+            || now >= request.deadline
+            || (joining && !self.run(HasRoom(request.cost)))
+        {
+            Standing::Refused
+        } else if first {
+            Standing::Until(turn)
+        } else {
+            Standing::Behind
+        }
+    }
+
+    fn take_turn(&mut self, ticket: u64, cost: TakeSome) -> Option<Booking> {
+        if !self.hold.line.is_first(ticket) {
+            return None;
+        }
+        let (now, from) = (self.now(), self.earliest_turn());
+        if from < now && !self.hold.line.is_empty() {
+            // A backlog may take longer to hand through than the oversleep lasted.
+            self.hold.make_up = Some(MakeUp { from, until: now + MAKE_UP });
+        }
+        self.run_bare(now, TakeBackdated { cost, from })
+    }
+}

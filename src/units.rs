@@ -1,0 +1,112 @@
+//! Time, fixed-point tokens, and the map from one to the other.
+
+use std::ops::{Add, Sub};
+use std::time::Duration;
+
+/// Defines a `u64` quantity whose sums and differences saturate, so that no argument wraps.
+macro_rules! quantity {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+        pub(crate) struct $name(pub(crate) u64);
+
+        impl $name {
+            pub(crate) const ZERO: Self = Self(0);
+            pub(crate) const MAX: Self = Self(u64::MAX);
+        }
+
+        impl Add for $name {
+            type Output = Self;
+            #[inline]
+            fn add(self, other: Self) -> Self {
+                Self(self.0.saturating_add(other.0))
+            }
+        }
+
+        impl Sub for $name {
+            type Output = Self;
+            #[inline]
+            fn sub(self, other: Self) -> Self {
+                Self(self.0.saturating_sub(other.0))
+            }
+        }
+    };
+}
+
+quantity! {
+    /// A length of time, or an instant counted from a clock's zero.
+    Nanos
+}
+
+quantity! {
+    /// An amount of tokens in fixed point. Each bucket chooses where the point is.
+    Tokens
+}
+
+impl From<Duration> for Nanos {
+    #[inline]
+    fn from(duration: Duration) -> Nanos {
+        Nanos(saturate(duration.as_nanos()))
+    }
+}
+
+impl From<Nanos> for Duration {
+    #[inline]
+    fn from(nanos: Nanos) -> Duration {
+        Duration::from_nanos(nanos.0)
+    }
+}
+
+/// [`Tokens`] per nanosecond, with 64 bits of fraction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Flow {
+    pub(crate) whole: u8,
+    pub(crate) fraction: u64,
+}
+
+impl Flow {
+    pub(crate) const NONE: Flow = Flow { whole: 0, fraction: 0 };
+
+    /// `tokens` in each `period`. Rounding up makes a whole period yield all of its tokens.
+    pub(crate) fn new(tokens: u128, period: Nanos) -> Flow {
+        let period = u128::from(period.0);
+        Flow {
+            whole: (tokens / period) as u8,
+            fraction: ((tokens % period) << 64).div_ceil(period) as u64,
+        }
+    }
+
+    /// What has flowed by `time`, rounded down. The caller keeps it within 64 bits.
+    #[inline]
+    pub(crate) fn by(self, time: Nanos) -> Tokens {
+        let whole = time.0.wrapping_mul(self.whole.into());
+        Tokens(whole.wrapping_add(mul_high(time.0, self.fraction)))
+    }
+
+    /// The exact inverse of [`Flow::by`]: the first instant by which `tokens` have flowed.
+    pub(crate) fn time_for(self, tokens: Tokens) -> Option<Nanos> {
+        let flow = u128::from(self.whole) << 64 | u128::from(self.fraction);
+        (flow > 0).then(|| Nanos(saturate((u128::from(tokens.0) << 64).div_ceil(flow))))
+    }
+}
+
+#[inline]
+pub(crate) fn mul_wide(a: u64, b: u64) -> u128 {
+    u128::from(a) * u128::from(b)
+}
+
+/// `a × b / 2^64`.
+#[inline]
+pub(crate) fn mul_high(a: u64, b: u64) -> u64 {
+    (mul_wide(a, b) >> 64) as u64
+}
+
+#[inline]
+pub(crate) fn saturate(wide: u128) -> u64 {
+    wide.try_into().unwrap_or(u64::MAX)
+}
+
+/// Spreads consecutive numbers over all of `u64`, never mapping two to one.
+pub(crate) fn scatter(number: u64) -> u64 {
+    number.wrapping_mul(0x9E37_79B9_7F4A_7C15)
+}

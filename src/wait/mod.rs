@@ -1,0 +1,163 @@
+//! Waiting for a turn. This is the only place that sleeps.
+//!
+//! A [`Waiter`] decides what to do and never blocks; a thread or a task sleeps for it. A wait for
+//! one cost is a stack of one claim.
+
+mod blocking;
+#[cfg(feature = "tokio")]
+mod task;
+mod waiter;
+
+use std::time::Duration;
+
+use crate::algorithm::step::{Take, TakeSome};
+use crate::clock::Clock;
+use crate::denied::Denied;
+use crate::grant::Grant;
+use crate::stack::{Claim, Claims, Part, Stack};
+use crate::store::Target;
+use waiter::Waiter;
+
+/// What a waiting call asks of one limiter or key.
+#[derive(Clone, Copy)]
+pub(crate) struct Wait<'a> {
+    claim: Claim<'a>,
+    terms: Terms,
+}
+
+#[derive(Clone, Copy)]
+struct Terms {
+    max_wait: Duration,
+    /// Take as much as fits, up to this.
+    most: u64,
+    /// Whether a full leaky bucket refuses.
+    bounded: bool,
+}
+
+impl Terms {
+    #[inline]
+    fn within(max_wait: Duration) -> Terms {
+        Terms { max_wait, most: 0, bounded: true }
+    }
+}
+
+impl<'a> Wait<'a> {
+    #[inline]
+    pub(crate) fn new(target: Target<'a>, cost: u64, max_wait: Duration) -> Wait<'a> {
+        Wait { claim: Claim { target, cost }, terms: Terms::within(max_wait) }
+    }
+
+    #[inline]
+    pub(crate) fn for_some(target: Target<'a>, cost: TakeSome, max_wait: Duration) -> Wait<'a> {
+        Wait {
+            claim: Claim { target, cost: cost.least },
+            terms: Terms { most: cost.most, ..Terms::within(max_wait) },
+        }
+    }
+
+    /// Joins a leaky bucket's line even if it is full, for callers that cannot be refused.
+    pub(crate) fn unbounded(self) -> Wait<'a> {
+        Wait { terms: Terms { bounded: false, ..self.terms }, ..self }
+    }
+
+    /// The grant, if there is no line to join and no need to.
+    #[inline(always)]
+    fn at_once(&self) -> Option<Grant<'a>> {
+        let (Claim { target, cost: least }, most) = (self.claim, self.terms.most);
+        let booking = match least {
+            // Nothing to wait for, whatever stands in the way.
+            0 => target.run(TakeSome { least, most }),
+            _ if most > least => target.attempt(TakeSome { least, most }, Clock::read).ok()?,
+            _ => target.attempt(Take(least), Clock::read).ok()?,
+        };
+        Some(Grant::new(target, booking.ok()?))
+    }
+
+    #[inline]
+    pub(crate) fn block(self) -> Result<Grant<'a>, Denied> {
+        if let Some(grant) = self.at_once() {
+            return Ok(grant);
+        }
+        let (claims, mut parts) = ([self.claim], [Part::default()]);
+        blocking::wait(Waiter::new(Stack::new(&claims, &mut parts), self.terms))?;
+        Ok(Grant::new(self.claim.target, parts[0].booking))
+    }
+
+    #[cfg(feature = "tokio")]
+    #[inline]
+    pub(crate) async fn sleep(self) -> Result<Grant<'a>, Denied> {
+        if let Some(grant) = self.at_once() {
+            return Ok(grant);
+        }
+        let (claims, mut parts) = ([self.claim], [Part::default()]);
+        task::wait(Waiter::new(Stack::new(&claims, &mut parts), self.terms)).await?;
+        Ok(Grant::new(self.claim.target, parts[0].booking))
+    }
+}
+
+/// Blocks the thread until every claim passes, for at most `max_wait`, and charges them together.
+///
+/// It waits as [`Limiter::acquire_blocking`](crate::Limiter::acquire_blocking) does, in the line of
+/// each claim. Stacks in any order neither starve nor deadlock, and one that waits for a key does
+/// not hold up a shared [`Limiter`](crate::Limiter).
+///
+/// ```
+/// use ratesluice::Limiter;
+/// use std::time::Duration;
+///
+/// let requests = Limiter::new("500/min".parse()?);
+/// let tokens = Limiter::new("400k/min".parse()?);
+/// let claims = [requests.claim(1), tokens.claim(1_200)];
+/// let [_, estimate] = ratesluice::acquire_all_blocking(claims, Duration::from_secs(30))?;
+/// estimate.settle(950);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn acquire_all_blocking<C: Claims>(claims: C, max_wait: Duration) -> Result<C::Grants, Denied> {
+    let mut parts = claims.parts();
+    let mut stack = Stack::new(claims.claims(), parts.as_mut());
+    if !stack.take_lock_free() {
+        blocking::wait(Waiter::new(stack, Terms::within(max_wait)))?;
+    }
+    Ok(claims.grants(parts.as_mut()))
+}
+
+/// Waits until every claim passes, and charges them together.
+///
+/// It waits as [`Limiter::acquire`](crate::Limiter::acquire) does, in the line of each claim. Stacks
+/// in any order neither starve nor deadlock, and one that waits for a key does not hold up a shared
+/// [`Limiter`](crate::Limiter).
+///
+/// # Cancelling
+/// Dropping the future leaves every line. Nothing has been charged.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// use ratesluice::Limiter;
+///
+/// let requests = Limiter::new("500/min".parse()?);
+/// let tokens = Limiter::new("400k/min".parse()?);
+/// let [_, estimate] = ratesluice::acquire_all([requests.claim(1), tokens.claim(1_200)]).await?;
+/// estimate.settle(950);
+/// # Ok(()) }
+/// ```
+#[cfg(feature = "tokio")]
+pub async fn acquire_all<C: Claims>(claims: C) -> Result<C::Grants, Denied> {
+    acquire_all_within(claims, Duration::MAX).await
+}
+
+/// [`acquire_all`] with a deadline. It fails at once if a claim's own wait is longer than `max_wait`.
+///
+/// # Cancelling
+/// Dropping the future leaves every line. Nothing has been charged.
+#[cfg(feature = "tokio")]
+pub async fn acquire_all_within<C: Claims>(
+    claims: C,
+    max_wait: Duration,
+) -> Result<C::Grants, Denied> {
+    let mut parts = claims.parts();
+    let mut stack = Stack::new(claims.claims(), parts.as_mut());
+    if !stack.take_lock_free() {
+        task::wait(Waiter::new(stack, Terms::within(max_wait))).await?;
+    }
+    Ok(claims.grants(parts.as_mut()))
+}
