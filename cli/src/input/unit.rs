@@ -1,0 +1,49 @@
+//! The words that people use for units.
+
+pub const SECOND: u64 = 1_000_000_000;
+
+/// The nanoseconds in a unit of time, given in lower case.
+pub fn nanos(word: &str) -> Option<u64> {
+    Some(match word {
+        "ns" | "nsec" | "nano" | "nanos" | "nanoseconds" => 1,
+        "us" | "µs" | "μs" | "usec" | "micros" | "microseconds" => 1_000,
+        "ms" | "msec" | "millis" | "milliseconds" => 1_000_000,
+        "s" | "sec" | "secs" | "second" | "seconds" => SECOND,
+        "m" | "min" | "mins" | "minute" | "minutes" => 60 * SECOND,
+        "h" | "hr" | "hour" | "hours" => 3_600 * SECOND,
+        "day" | "days" => 86_400 * SECOND,
+        _ => return None,
+    })
+}
+
+/// The nanoseconds over which an abbreviation such as `rps` counts.
+pub fn rate_nanos(word: &str) -> Option<u64> {
+    match word.strip_prefix('k').unwrap_or(word) {
+        "rps" | "qps" | "tps" => Some(SECOND),
+        "rpm" | "qpm" | "tpm" => Some(60 * SECOND),
+        _ => None,
+    }
+}
+
+/// Whether a word can be part of a unit.
+pub fn is_unit(word: &str) -> bool {
+    const OTHERS: &[&str] = &[
+        "b",
+        "bytes",
+        "clients",
+        "connections",
+        "count",
+        "k",
+        "ops",
+        "per",
+        "r",
+        "req",
+        "reqs",
+        "requests",
+        "tokens",
+        "users",
+        "utc",
+        "vus",
+    ];
+    nanos(word).or(rate_nanos(word)).is_some() || OTHERS.contains(&word)
+}

@@ -1,0 +1,152 @@
+//! A chart as a picture: for each policy, its answers on the left and its level on the right.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use plotters::coord::Shift;
+use plotters::coord::types::RangedCoordf64;
+use plotters::prelude::*;
+
+use super::{Chart, Timeline};
+use crate::output::{duration, duration_unit, figure};
+
+const WIDTH: u32 = 960;
+const HEADER_HEIGHT: u32 = 44;
+const ROW_HEIGHT: u32 = 180;
+const MARGIN: i32 = 16;
+
+// Told apart with any kind of colour vision.
+const GRANTED: RGBColor = RGBColor(0, 114, 178);
+const REFUSED: RGBColor = RGBColor(230, 159, 0);
+const LEVEL: RGBColor = RGBColor(0, 158, 115);
+const INK: RGBColor = RGBColor(36, 41, 47);
+const GRID: RGBColor = RGBColor(228, 231, 235);
+
+type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
+type Plot<'a, 'b> = ChartContext<'a, SVGBackend<'b>, Cartesian2d<RangedCoordf64, RangedCoordf64>>;
+
+pub fn save(path: &Path, title: &str, chart: &Chart) -> Result<()> {
+    let mut svg = String::new();
+    let size = (
+        WIDTH,
+        HEADER_HEIGHT + ROW_HEIGHT * chart.timelines.len() as u32,
+    );
+    draw(
+        &SVGBackend::with_string(&mut svg, size).into_drawing_area(),
+        title,
+        chart,
+    )?;
+    fs::write(path, svg).with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn draw(page: &Area<'_>, title: &str, chart: &Chart) -> Result<()> {
+    page.fill(&WHITE)?;
+    let (header, body) = page.split_vertically(HEADER_HEIGHT);
+    header.draw_text(title, &bold(21), (MARGIN, 14))?;
+    draw_legend(&header, chart)?;
+
+    for (row, timeline) in body
+        .split_evenly((chart.timelines.len(), 1))
+        .iter()
+        .zip(&chart.timelines)
+    {
+        let (heading, plots) = row.split_vertically(26);
+        let caption = format!("{}: {}", timeline.policy, timeline.totals());
+        heading.draw_text(&caption, &bold(17), (MARGIN, 8))?;
+        if let Some(level) = &timeline.level {
+            let (left, right) = plots.split_horizontally(WIDTH * 3 / 5);
+            draw_answers(&left, chart, timeline)?;
+            draw_level(&right, chart, timeline, level)?;
+        } else {
+            draw_answers(&plots, chart, timeline)?;
+        }
+    }
+    Ok(page.present()?)
+}
+
+fn draw_legend(header: &Area<'_>, chart: &Chart) -> Result<()> {
+    let mut entries = vec![("granted", GRANTED, 5), ("refused", REFUSED, 5)];
+    if chart
+        .timelines
+        .iter()
+        .any(|timeline| timeline.output.is_some())
+    {
+        entries.push(("output", INK, 1));
+    }
+    let left = WIDTH as i32 - 85 * entries.len() as i32;
+    for ((name, colour, half_height), x) in entries.into_iter().zip((left..).step_by(85)) {
+        let corners = [(x, 22 - half_height), (x + 12, 22 + half_height)];
+        header.draw(&Rectangle::new(corners, colour.filled()))?;
+        header.draw_text(name, &plain(15), (x + 17, 17))?;
+    }
+    Ok(())
+}
+
+/// Each bar is a bin's arrivals, split into those granted and those refused.
+fn draw_answers(area: &Area<'_>, chart: &Chart, timeline: &Timeline) -> Result<()> {
+    let name = format!("arrivals per {}", duration(chart.bin as f64));
+    let mut plot = axes(area, chart, chart.tallest(), &name)?;
+    for (heights, colour) in [(&chart.arrivals, REFUSED), (&timeline.granted, GRANTED)] {
+        plot.draw_series(AreaSeries::new(steps(chart, heights), 0.0, colour))?;
+    }
+    if let Some(output) = &timeline.output {
+        plot.draw_series(LineSeries::new(steps(chart, output), INK.stroke_width(2)))?;
+    }
+    Ok(())
+}
+
+fn draw_level(area: &Area<'_>, chart: &Chart, timeline: &Timeline, level: &[f64]) -> Result<()> {
+    let top = level
+        .iter()
+        .copied()
+        .fold(timeline.policy.limit().max(1) as f64, f64::max);
+    let series = AreaSeries::new(steps(chart, level), 0.0, LEVEL.mix(0.2)).border_style(LEVEL);
+    axes(area, chart, top, timeline.level_name())?.draw_series(series)?;
+    Ok(())
+}
+
+fn axes<'a, 'b>(area: &'a Area<'b>, chart: &Chart, top: f64, name: &str) -> Result<Plot<'a, 'b>> {
+    let (unit, unit_name) = duration_unit(chart.span());
+    let mut plot = ChartBuilder::on(area)
+        .margin(6)
+        .margin_left(MARGIN - 4)
+        .margin_right(MARGIN + 8)
+        .x_label_area_size(24)
+        .y_label_area_size(36 + 7 * figure(top.round()).len() as u32)
+        .build_cartesian_2d(0.0..chart.span() / unit, 0.0..top * 1.05)?;
+    plot.configure_mesh()
+        .disable_x_mesh()
+        .max_light_lines(0)
+        .bold_line_style(GRID)
+        .axis_style(INK.mix(0.4))
+        .label_style(plain(14))
+        .x_labels(8)
+        .x_label_formatter(&|&time| format!("{} {unit_name}", figure(time)))
+        .y_labels((top as usize).min(5) + 1)
+        .y_label_formatter(&|&value| figure(value))
+        .y_desc(name)
+        .draw()?;
+    Ok(plot)
+}
+
+/// The outline of a bar for each bin.
+fn steps(chart: &Chart, heights: &[f64]) -> impl Iterator<Item = (f64, f64)> {
+    let width = chart.bin as f64 / duration_unit(chart.span()).0;
+    heights
+        .iter()
+        .enumerate()
+        .flat_map(move |(index, &height)| {
+            [index, index + 1].map(|edge| (edge as f64 * width, height))
+        })
+}
+
+fn plain(size: u32) -> TextStyle<'static> {
+    ("sans-serif", size).into_font().color(&INK)
+}
+
+fn bold(size: u32) -> TextStyle<'static> {
+    ("sans-serif", size, FontStyle::Bold)
+        .into_font()
+        .color(&INK)
+}

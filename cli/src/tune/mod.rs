@@ -1,0 +1,80 @@
+//! `ratesluice tune`: a policy from a trace, or from the results of a load test.
+
+mod knee;
+mod load_test;
+mod margin;
+mod search;
+mod share;
+mod smallest;
+
+use std::io::Write;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::input::Input;
+use crate::trace::{Trace, TraceColumns};
+use load_test::{LoadTest, LoadTestColumns};
+use margin::Margin;
+use search::Goal;
+
+#[derive(Debug, clap::Args)]
+#[command(mut_group("LoadTestColumns", |group| group.conflicts_with_all(["Goal", "TraceColumns"])))]
+#[command(mut_group("Margin", |group| group.conflicts_with_all(["Goal", "TraceColumns"])))]
+pub struct Tune {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+
+    #[command(flatten)]
+    input: Input,
+
+    #[command(flatten)]
+    goal: Option<Goal>,
+
+    #[command(flatten)]
+    trace_columns: TraceColumns,
+
+    #[command(flatten)]
+    margin: Margin,
+
+    #[command(flatten)]
+    load_test_columns: LoadTestColumns,
+}
+
+enum Evidence {
+    Trace(Trace),
+    LoadTest(LoadTest),
+}
+
+impl Tune {
+    pub fn run(self, out: &mut dyn Write) -> Result<()> {
+        match self.read().with_context(|| self.input.name())? {
+            Evidence::Trace(trace) => self
+                .goal
+                .unwrap_or_default()
+                .propose(out, &trace, self.json),
+            Evidence::LoadTest(test) => self.margin.propose(out, &test, self.json),
+        }
+    }
+
+    /// The options say which kind of file it is; failing that, a throughput column does.
+    fn read(&self) -> Result<Evidence> {
+        let (trace, load_test) = (&self.trace_columns, &self.load_test_columns);
+        let rows = self
+            .input
+            .open(&|column| trace.expects(column) || load_test.expects(column))?;
+        let wants_trace = self.goal.is_some() || trace.any_given();
+        let wants_load_test = self.margin.is_given() || load_test.any_given();
+        let is_load_test = load_test::has_throughput(rows.columns());
+        if wants_load_test || is_load_test && !wants_trace {
+            return load_test
+                .read(rows, self.input.decimal)
+                .map(Evidence::LoadTest);
+        }
+        ensure!(
+            !is_load_test || trace.any_given() || rows.columns().iter().any(|c| trace.expects(c)),
+            "this is a load test, which takes --margin; the options given are for a trace"
+        );
+        trace.read(rows, self.input.decimal).map(Evidence::Trace)
+    }
+}

@@ -1,0 +1,257 @@
+//! The smallest policy that refuses at most a share of a trace. Every candidate is replayed.
+
+use std::io::Write;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use indicatif::ProgressBar;
+use ratesluice::{Policy, Rate};
+
+use super::share::Share;
+use super::smallest::smallest;
+use crate::input::unit::SECOND;
+use crate::output::{self, count, percent};
+use crate::report::Report;
+use crate::trace::Trace;
+use crate::{gate, progress};
+
+/// How many decisions one round of probing may take: about half a second's worth.
+const PROBING_DECISIONS: u64 = 30_000_000;
+
+/// The multiples of the smallest rate for which the smallest burst is shown too.
+const FASTER: [u64; 2] = [2, 4];
+
+#[derive(Debug, Default, clap::Args)]
+#[command(next_help_heading = "On a trace")]
+pub struct Goal {
+    /// The share of requests that may be refused [default: 1%]
+    #[arg(long, value_name = "PERCENT")]
+    refuse: Option<Share>,
+
+    /// The algorithm to size [default: token-bucket]
+    #[arg(long, value_name = "NAME")]
+    algorithm: Option<Family>,
+
+    /// The rate's period, such as s, min or 30s [default: s, or min for a long and light trace]
+    #[arg(long, value_name = "PERIOD", value_parser = parse_period)]
+    per: Option<Duration>,
+
+    /// Keep this rate, and find the smallest burst
+    #[arg(long, conflicts_with_all = ["per", "burst"])]
+    rate: Option<Rate>,
+
+    /// Keep this burst or capacity, and find the smallest rate
+    #[arg(long, value_name = "N")]
+    burst: Option<u64>,
+}
+
+fn parse_period(text: &str) -> Result<Duration> {
+    Ok(format!("1/{text}").parse::<Rate>()?.period())
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+enum Family {
+    TokenBucket,
+    LeakyBucket,
+    SlidingWindow,
+    SlidingLog,
+    WeightedWindow,
+    FixedWindow,
+}
+
+impl Family {
+    fn policy(self, rate: Rate, burst: u64) -> Policy {
+        match self {
+            Family::TokenBucket => Policy::token_bucket(rate, burst),
+            Family::LeakyBucket => Policy::leaky_bucket(rate, burst),
+            Family::SlidingWindow => Policy::sliding_window(rate),
+            Family::SlidingLog => Policy::sliding_log(rate),
+            Family::WeightedWindow => Policy::weighted_window(rate),
+            Family::FixedWindow => Policy::fixed_window(rate),
+        }
+    }
+
+    fn is_bucket(self) -> bool {
+        matches!(self, Family::TokenBucket | Family::LeakyBucket)
+    }
+
+    /// With equal costs these grant as many requests as their bound allows, so more is never worse.
+    fn is_monotonic_on_equal_costs(self) -> bool {
+        matches!(
+            self,
+            Family::TokenBucket | Family::SlidingLog | Family::FixedWindow
+        )
+    }
+}
+
+impl Goal {
+    pub fn propose(&self, out: &mut dyn Write, trace: &Trace, json: bool) -> Result<()> {
+        let refuse = self.refuse.unwrap_or(Share::percent(1));
+        let policies = self.search(trace, refuse)?;
+        let reports: Vec<Report> = policies
+            .iter()
+            .map(|&policy| Report::new(trace, policy))
+            .collect();
+        if json {
+            return Ok(reports
+                .iter()
+                .try_for_each(|report| output::json_line(out, report))?);
+        }
+        let refusals = |report: &Report| {
+            format!(
+                "refuses {} ({})",
+                count(report.refused),
+                percent(report.refused_share)
+            )
+        };
+        let (best, others) = (&reports[0], &reports[1..]);
+        writeln!(out, "{}\n", output::summary(trace))?;
+        if !others.is_empty() {
+            writeln!(out, "A higher rate needs less burst:")?;
+            let rows = others
+                .iter()
+                .map(|other| format!("  {}\t{}", other.policy, refusals(other)));
+            output::table(out, rows)?;
+            writeln!(out)?;
+        }
+        writeln!(
+            out,
+            "The smallest policy found within {refuse} {}:",
+            refusals(best)
+        )?;
+        Ok(writeln!(out, "{}", best.policy)?)
+    }
+
+    /// The proposal, then any that trade a higher rate for a smaller burst.
+    fn search(&self, trace: &Trace, refuse: Share) -> Result<Vec<Policy>> {
+        let family = self.algorithm.unwrap_or(Family::TokenBucket);
+        let period = self.rate.map(|rate| rate.period()).or(self.per);
+        let search = Search::new(
+            trace,
+            family,
+            period.unwrap_or_else(|| suitable_period(trace)),
+            refuse,
+        );
+        ensure!(
+            family.is_bucket() || self.rate.is_none() && self.burst.is_none(),
+            "a window has no burst to trade for its rate: leave out --rate and --burst"
+        );
+        search
+            .policy(self.rate.map_or(1, |rate| rate.count()), 1)
+            .validate()?;
+
+        let sizes = match (self.rate, self.burst) {
+            (Some(rate), _) => search
+                .burst_for(rate.count(), None)
+                .map(|burst| vec![(rate.count(), burst)]),
+            (_, Some(burst)) => search
+                .count_for(burst, None)
+                .map(|count| vec![(count, burst)]),
+            _ => search.frontier(),
+        };
+        let sizes = sizes.with_context(|| match self.burst {
+            Some(burst) => {
+                format!("with a burst of {burst}, no rate refuses as little as {refuse}")
+            }
+            None => format!("no policy in the library's range refuses as little as {refuse}"),
+        })?;
+        Ok(sizes
+            .into_iter()
+            .map(|(count, burst)| search.policy(count, burst))
+            .collect())
+    }
+}
+
+/// Seconds, unless whole requests a second would be too coarse and the trace has minutes to spare.
+fn suitable_period(trace: &Trace) -> Duration {
+    let seconds = trace.end() / SECOND;
+    let busiest = trace
+        .groups()
+        .map(|group| group.len() as u64)
+        .max()
+        .unwrap_or(0);
+    let long_and_light = seconds >= 600 && busiest < 10 * seconds;
+    Duration::from_secs(if long_and_light { 60 } else { 1 })
+}
+
+struct Search<'a> {
+    trace: &'a Trace,
+    family: Family,
+    period: Duration,
+    refusals_allowed: usize,
+    probes: u64,
+    bar: ProgressBar,
+}
+
+impl<'a> Search<'a> {
+    fn new(trace: &'a Trace, family: Family, period: Duration, refuse: Share) -> Search<'a> {
+        let requests = trace.requests();
+        let equal_costs = requests
+            .iter()
+            .all(|request| request.cost == requests[0].cost);
+        // Building a limiter takes as long as some tens of decisions.
+        let decisions = (requests.len() + 20 * trace.groups().len()) as u64;
+        let probes = if equal_costs && family.is_monotonic_on_equal_costs() {
+            0
+        } else {
+            (PROBING_DECISIONS / decisions).max(8)
+        };
+        Search {
+            trace,
+            family,
+            period,
+            refusals_allowed: refuse.of(requests.len()),
+            probes,
+            bar: progress::searching(),
+        }
+    }
+
+    fn policy(&self, count: u64, burst: u64) -> Policy {
+        self.family.policy(Rate::new(count, self.period), burst)
+    }
+
+    fn passes(&self, count: u64, burst: u64) -> bool {
+        self.bar.inc(1);
+        let policy = self.policy(count, burst);
+        let refusals = || gate::answers(self.trace, policy).filter(Option::is_none);
+        policy.validate().is_ok() && refusals().nth(self.refusals_allowed).is_none()
+    }
+
+    fn count_for(&self, burst: u64, known: Option<u64>) -> Option<u64> {
+        smallest(known, self.probes, |count| self.passes(count, burst))
+    }
+
+    fn burst_for(&self, count: u64, known: Option<u64>) -> Option<u64> {
+        smallest(known, self.probes, |burst| self.passes(count, burst))
+    }
+
+    /// Pairs of count and burst, from the lowest rate up.
+    ///
+    /// Any rate would do with a large enough burst, so the search starts from a bucket that holds
+    /// one period's worth.
+    fn frontier(&self) -> Option<Vec<(u64, u64)>> {
+        let count = smallest(None, self.probes, |count| self.passes(count, count))?;
+        if !self.family.is_bucket() {
+            return Some(vec![(count, count)]);
+        }
+        let lowest = self.tighten(count, count)?;
+        let mut frontier = vec![lowest];
+        for count in FASTER.map(|factor| lowest.0.saturating_mul(factor)) {
+            let to_beat = frontier[frontier.len() - 1].1;
+            let burst = self.burst_for(count, None).filter(|&burst| burst < to_beat);
+            frontier.extend(burst.map(|burst| (count, burst)));
+        }
+        Some(frontier)
+    }
+
+    /// Lowers the burst and the count in turn, until neither will go lower.
+    fn tighten(&self, mut count: u64, mut burst: u64) -> Option<(u64, u64)> {
+        loop {
+            burst = self.burst_for(count, Some(burst))?;
+            match self.count_for(burst, Some(count))? {
+                lower if lower < count => count = lower,
+                _ => return Some((count, burst)),
+            }
+        }
+    }
+}
