@@ -20,12 +20,7 @@ impl Gate {
         let clock = ManualClock::new();
         let limiter = Limiter::builder(policy).clock(&clock).build();
         let limiter = limiter.expect("policies are validated when they are parsed or proposed");
-        Gate {
-            policy,
-            limiter,
-            clock,
-            now: 0,
-        }
+        Gate { policy, limiter, clock, now: 0 }
     }
 
     /// The nanoseconds that a request waits for its turn, or `None` if it is refused.
@@ -63,9 +58,7 @@ impl Gate {
 pub fn answers(trace: &Trace, policy: Policy) -> impl Iterator<Item = Option<u64>> {
     trace.groups().flat_map(move |group| {
         let mut gate = Gate::new(policy);
-        trace.requests()[group]
-            .iter()
-            .map(move |&request| gate.offer(request))
+        trace.requests()[group].iter().map(move |&request| gate.offer(request))
     })
 }
 

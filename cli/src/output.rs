@@ -36,18 +36,12 @@ pub fn summary(trace: &Trace) -> String {
 
 /// `1 key`, `2 keys`.
 pub fn counted(number: usize, noun: &str) -> String {
-    format!(
-        "{} {noun}{}",
-        count(number),
-        if number == 1 { "" } else { "s" }
-    )
+    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
 }
 
 /// With commas between the thousands.
 pub fn count(number: impl TryInto<u64> + ToString + Copy) -> String {
-    number
-        .try_into()
-        .map_or_else(|_| number.to_string(), |n| HumanCount(n).to_string())
+    number.try_into().map_or_else(|_| number.to_string(), |n| HumanCount(n).to_string())
 }
 
 pub fn percent(share: f64) -> String {

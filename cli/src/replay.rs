@@ -44,21 +44,14 @@ impl Replay {
             let chart = timeline::Chart::record(&trace, &self.policies, SVG_BINS);
             timeline::svg::save(path, &output::summary(&trace), &chart)?;
         }
-        let reports = self
-            .policies
-            .iter()
-            .map(|&policy| Report::new(&trace, policy));
+        let reports = self.policies.iter().map(|&policy| Report::new(&trace, policy));
         let reports: Vec<Report> = reports.collect();
         if self.json {
-            reports
-                .iter()
-                .try_for_each(|report| output::json_line(out, report))?;
+            reports.iter().try_for_each(|report| output::json_line(out, report))?;
         } else {
             writeln!(out, "{}\n", output::summary(&trace))?;
             print_figures(out, &reports)?;
-            reports
-                .iter()
-                .try_for_each(|report| print_keys(out, report))?;
+            reports.iter().try_for_each(|report| print_keys(out, report))?;
         }
         Ok(())
     }
@@ -70,15 +63,9 @@ impl Replay {
 }
 
 fn print_figures(out: &mut dyn Write, reports: &[Report]) -> io::Result<()> {
-    let has_costs = reports
-        .iter()
-        .any(|report| report.granted_cost != report.granted as u128);
+    let has_costs = reports.iter().any(|report| report.granted_cost != report.granted as u128);
     let cost_cell = |cell: &str| {
-        if has_costs {
-            format!("\t{cell}")
-        } else {
-            String::new()
-        }
+        if has_costs { format!("\t{cell}") } else { String::new() }
     };
     let heading = format!(
         "policy\tgranted\trefused{}\tpeak/period\tdelay p50\tp99",
@@ -106,17 +93,8 @@ fn print_keys(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     writeln!(out, "\nRefused most by {}", report.policy)?;
     let rows = keys.iter().map(|key| {
         // A key is a stranger's text: it must not reach the terminal as control codes.
-        let name = if key.key.is_empty() {
-            "(empty)"
-        } else {
-            &key.key
-        }
-        .escape_debug();
-        format!(
-            "  {name}\t{} of {}",
-            count(key.refused),
-            count(key.requests)
-        )
+        let name = if key.key.is_empty() { "(empty)" } else { &key.key }.escape_debug();
+        format!("  {name}\t{} of {}", count(key.refused), count(key.requests))
     });
     output::table(out, rows)
 }

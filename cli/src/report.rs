@@ -48,9 +48,8 @@ impl Report {
         let mut delays = replay(trace, policy);
 
         let period = gate::nanos(policy.rate().period());
-        let peaks = trace
-            .groups()
-            .map(|group| peak(&requests[group.clone()], &delays[group], period));
+        let peaks =
+            trace.groups().map(|group| peak(&requests[group.clone()], &delays[group], period));
         let peak_per_period = peaks.max().unwrap_or(0);
         let granted_cost = grants(requests, &delays).map(|(_, cost)| cost).sum();
         let most_refused = trace.keys().map(|_| most_refused(trace, &delays));
@@ -114,23 +113,13 @@ fn most_refused(trace: &Trace, delays: &[u64]) -> Vec<RefusedKey> {
     let mut worst: Vec<RefusedKey> = Vec::new();
     for (index, group) in trace.groups().enumerate() {
         let requests = group.len();
-        let refused = delays[group]
-            .iter()
-            .filter(|&&delay| delay == REFUSED)
-            .count();
+        let refused = delays[group].iter().filter(|&&delay| delay == REFUSED).count();
         let to_beat = worst.get(KEYS_NAMED - 1).map_or(1, |last| last.refused);
         if refused >= to_beat {
             let key = trace.key_name(index).unwrap_or_default();
             let rank = (Reverse(refused), &key);
             let place = worst.partition_point(|other| (Reverse(other.refused), &other.key) < rank);
-            worst.insert(
-                place,
-                RefusedKey {
-                    key,
-                    requests,
-                    refused,
-                },
-            );
+            worst.insert(place, RefusedKey { key, requests, refused });
             worst.truncate(KEYS_NAMED);
         }
     }

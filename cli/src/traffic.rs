@@ -49,9 +49,7 @@ impl Traffic {
         let burst = policy.burst().or(policy.capacity()).unwrap_or(0);
         let enough = doubled.max(burst.saturating_mul(4)).min(MAX_REQUESTS);
         let requests = self.requests.unwrap_or(enough);
-        let rate = self
-            .rate
-            .unwrap_or(Rate::new(doubled, policy.rate().period()));
+        let rate = self.rate.unwrap_or(Rate::new(doubled, policy.rate().period()));
         ensure!(rate.count() > 0, "--rate must be above zero");
 
         let evenly = |index: u64| {
@@ -62,31 +60,18 @@ impl Traffic {
         let gap = rate.period().as_nanos() as f64 / rate.count() as f64;
         let indices = 0..requests;
         let (times, how): (Vec<u64>, _) = match self.pattern {
-            Pattern::Steady => (
-                indices.map(evenly).collect(),
-                format!("{} apart", duration(gap)),
-            ),
+            Pattern::Steady => (indices.map(evenly).collect(), format!("{} apart", duration(gap))),
             Pattern::Burst => {
                 let size = requests.div_ceil(CLUMPS);
-                let how = format!(
-                    "{} at once every {}",
-                    count(size),
-                    duration(gap * size as f64)
-                );
-                (
-                    indices.map(|index| evenly(index - index % size)).collect(),
-                    how,
-                )
+                let how = format!("{} at once every {}", count(size), duration(gap * size as f64));
+                (indices.map(|index| evenly(index - index % size)).collect(), how)
             }
             Pattern::Boundary => {
                 let period = nanos(policy.rate().period());
                 let sides = [period - period / 60, period.saturating_add(period / 60)];
                 let [before, after] = sides.map(|side| output::duration(side as f64));
                 let times = indices.map(|index| sides[(2 * index / requests) as usize]);
-                (
-                    times.collect(),
-                    format!("half at {before} and half at {after}"),
-                )
+                (times.collect(), format!("half at {before} and half at {after}"))
             }
             Pattern::Random => {
                 let mut random = fastrand::Rng::with_seed(self.seed);
@@ -98,19 +83,8 @@ impl Traffic {
                 (times.collect(), how)
             }
         };
-        ensure!(
-            times.iter().all(|&at| at <= MAX_SPAN),
-            "that traffic would last over 100 years"
-        );
-        let trace = Trace::unkeyed(
-            times
-                .into_iter()
-                .map(|at| Request { at, cost: 1 })
-                .collect(),
-        );
-        Ok((
-            trace,
-            format!("{}, {how}", output::counted(requests as usize, "request")),
-        ))
+        ensure!(times.iter().all(|&at| at <= MAX_SPAN), "that traffic would last over 100 years");
+        let trace = Trace::unkeyed(times.into_iter().map(|at| Request { at, cost: 1 }).collect());
+        Ok((trace, format!("{}, {how}", output::counted(requests as usize, "request"))))
     }
 }

@@ -14,9 +14,8 @@ use super::column::Column;
 use super::source::Source;
 use super::{Row, Rows, text};
 
-const COLUMNS: [&str; 9] = [
-    "client", "user", "time", "method", "path", "status", "bytes", "referrer", "agent",
-];
+const COLUMNS: [&str; 9] =
+    ["client", "user", "time", "method", "path", "status", "bytes", "referrer", "agent"];
 
 pub fn is_entry(line: &[u8]) -> bool {
     // A table may hold whole log lines in one of its columns.
@@ -49,8 +48,7 @@ impl Rows for AccessLog {
     fn for_each(self: Box<Self>, visit: &mut dyn FnMut(&dyn Row) -> Result<()>) -> Result<()> {
         const EXPECTED: &str =
             r#"expected a log entry: client - user [time] "request" status bytes"#;
-        self.source
-            .for_each_line(|line| visit(&Entry::parse(line).context(EXPECTED)?))
+        self.source.for_each_line(|line| visit(&Entry::parse(line).context(EXPECTED)?))
     }
 }
 
@@ -76,9 +74,7 @@ impl<'a> Entry<'a> {
         let (referrer, rest) = quoted(rest).unwrap_or_default();
         let (agent, _) = quoted(rest).unwrap_or_default();
         let client = client(who);
-        Some(Entry([
-            client, user, time, method, path, status, bytes, referrer, agent,
-        ]))
+        Some(Entry([client, user, time, method, path, status, bytes, referrer, agent]))
     }
 }
 
@@ -102,22 +98,14 @@ fn client(who: &[u8]) -> &[u8] {
 /// Splits off the first word.
 fn word(bytes: &[u8]) -> (&[u8], &[u8]) {
     let bytes = bytes.trim_ascii_start();
-    bytes.split_at(
-        bytes
-            .iter()
-            .position(|&byte| byte == b' ')
-            .unwrap_or(bytes.len()),
-    )
+    bytes.split_at(bytes.iter().position(|&byte| byte == b' ').unwrap_or(bytes.len()))
 }
 
 /// Splits off a quoted field. One that a server cut short runs to the end of the line.
 fn quoted(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
     let bytes = bytes.trim_ascii_start().strip_prefix(b"\"")?;
     let mut from = 0;
-    while let Some(found) = bytes
-        .get(from..)
-        .and_then(|rest| memchr2(b'"', b'\\', rest))
-    {
+    while let Some(found) = bytes.get(from..).and_then(|rest| memchr2(b'"', b'\\', rest)) {
         let at = from + found;
         if bytes[at] == b'"' {
             return Some((&bytes[..at], &bytes[at + 1..]));

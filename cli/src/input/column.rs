@@ -16,11 +16,7 @@ pub struct Column {
 
 impl Column {
     pub fn new(name: &str) -> Column {
-        Column {
-            name: name.to_owned(),
-            words: words(name),
-            samples: Vec::new(),
-        }
+        Column { name: name.to_owned(), words: words(name), samples: Vec::new() }
     }
 
     /// The heading without case, punctuation or unit: `Arrival time (ms)` is `arrivaltime`.
@@ -33,10 +29,7 @@ impl Column {
     /// The nanoseconds in the unit of time that the heading states.
     pub fn time_unit(&self) -> Option<u64> {
         // A first word is a name, not a unit: nginx's `msec` holds seconds.
-        self.words
-            .get(1..)?
-            .last()
-            .and_then(|word| unit::nanos(word))
+        self.words.get(1..)?.last().and_then(|word| unit::nanos(word))
     }
 
     /// Whether a user who typed `name` may mean this column.
@@ -88,9 +81,7 @@ pub fn positions(columns: &[Column], test: impl Fn(&Column) -> bool) -> Vec<usiz
 
 /// The columns' names, for a message.
 pub fn list<'a>(columns: impl IntoIterator<Item = &'a Column>) -> String {
-    let names = columns
-        .into_iter()
-        .map(|column| format!("{:?}", column.name));
+    let names = columns.into_iter().map(|column| format!("{:?}", column.name));
     names.collect::<Vec<_>>().join(", ")
 }
 

@@ -34,14 +34,10 @@ impl Moment {
     pub fn parse_as(pattern: &str, text: &str) -> Result<Moment> {
         let parts = strtime::parse(pattern, text)?;
         Ok(match parts.timestamp() {
-            Some(timestamp) => Moment {
-                civil: Offset::UTC.to_datetime(timestamp),
-                offset: Some(Offset::UTC),
-            },
-            None => Moment {
-                civil: parts.to_datetime()?,
-                offset: parts.offset(),
-            },
+            Some(timestamp) => {
+                Moment { civil: Offset::UTC.to_datetime(timestamp), offset: Some(Offset::UTC) }
+            }
+            None => Moment { civil: parts.to_datetime()?, offset: parts.offset() },
         })
     }
 
@@ -59,10 +55,7 @@ impl Moment {
 
     /// Nanoseconds since 1970. A time with no zone counts as UTC.
     pub fn unix_nanos(self) -> Result<i64> {
-        let timestamp = self
-            .offset
-            .unwrap_or(Offset::UTC)
-            .to_timestamp(self.civil)?;
+        let timestamp = self.offset.unwrap_or(Offset::UTC).to_timestamp(self.civil)?;
         let nanos = i64::try_from(timestamp.as_nanosecond()).ok();
         nanos.with_context(|| format!("{} is outside the years 1678 to 2261", self.civil))
     }

@@ -16,8 +16,7 @@ use super::{Row, Rows, text};
 const MAX_DEPTH: usize = 8;
 
 pub fn is_record(line: &[u8]) -> bool {
-    line.strip_prefix(b"{")
-        .is_some_and(|rest| rest.trim_ascii_start().starts_with(b"\""))
+    line.strip_prefix(b"{").is_some_and(|rest| rest.trim_ascii_start().starts_with(b"\""))
 }
 
 pub struct JsonLines {
@@ -40,11 +39,7 @@ impl JsonLines {
             }
         }
         let (paths, columns) = fields.into_iter().unzip();
-        Ok(JsonLines {
-            source,
-            columns,
-            paths,
-        })
+        Ok(JsonLines { source, columns, paths })
     }
 }
 
@@ -83,9 +78,7 @@ struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 impl<'a> Object<'a> {
     fn parse(json: &'a [u8]) -> Result<Object<'a>> {
         serde_json::from_slice(json).map_err(|error| {
-            let cause = error
-                .to_string()
-                .replace(" at line 1 column ", " at character ");
+            let cause = error.to_string().replace(" at line 1 column ", " at character ");
             anyhow!("not valid JSON: {cause}")
         })
     }

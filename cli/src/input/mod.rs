@@ -32,8 +32,7 @@ pub struct Input {
 impl Input {
     /// What to call the input in a message.
     pub fn name(&self) -> String {
-        self.path()
-            .map_or("standard input".into(), |path| path.display().to_string())
+        self.path().map_or("standard input".into(), |path| path.display().to_string())
     }
 
     /// Tells the format from the first lines. A table's header is the row with the most `expected` names.
@@ -58,11 +57,7 @@ impl Input {
     pub fn refuse_to_overwrite(&self, output: &Path) -> Result<()> {
         let input = self.path().and_then(|path| path.canonicalize().ok());
         let same = input.is_some() && input == output.canonicalize().ok();
-        ensure!(
-            !same,
-            "{} is the input: name another file to write",
-            output.display()
-        );
+        ensure!(!same, "{} is the input: name another file to write", output.display());
         Ok(())
     }
 
@@ -83,9 +78,7 @@ pub trait Rows {
 
     /// The decimal mark of some columns: the one their first values show, or else the usual one.
     fn decimal_mark(&self, columns: &[usize]) -> Option<DecimalMark> {
-        let samples = columns
-            .iter()
-            .flat_map(|&index| &self.columns()[index].samples);
+        let samples = columns.iter().flat_map(|&index| &self.columns()[index].samples);
         DecimalMark::shown_by(samples).or(self.usual_decimal_mark())
     }
 

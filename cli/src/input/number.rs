@@ -36,9 +36,7 @@ impl DecimalMark {
             return Some(plain);
         }
         let (whole, fraction) = text.split_once(mark).unwrap_or((text, "0"));
-        let groups: Vec<&str> = whole
-            .split([grouping, ' ', '\u{a0}', '\u{202f}', '\''])
-            .collect();
+        let groups: Vec<&str> = whole.split([grouping, ' ', '\u{a0}', '\u{202f}', '\'']).collect();
         if let [first, rest @ ..] = &groups[..]
             && !rest.is_empty()
         {
@@ -94,9 +92,7 @@ fn readings(text: &str) -> [Option<Decimal>; 2] {
 }
 
 fn read_plain(text: &str) -> Option<Decimal> {
-    text.parse()
-        .or_else(|_| Decimal::from_scientific(text))
-        .ok()
+    text.parse().or_else(|_| Decimal::from_scientific(text)).ok()
 }
 
 #[cfg(test)]
@@ -105,14 +101,7 @@ mod tests {
 
     #[test]
     fn a_number_with_one_reading_needs_no_mark() {
-        let spellings = [
-            "1234.5",
-            "1234,5",
-            "1,234.5",
-            "1.234,5",
-            "1\u{a0}234,5",
-            "1.2345E+03",
-        ];
+        let spellings = ["1234.5", "1234,5", "1,234.5", "1.234,5", "1\u{a0}234,5", "1.2345E+03"];
         for text in spellings {
             assert_eq!(parse(text, None).unwrap(), Decimal::new(12345, 1), "{text}");
         }
@@ -121,9 +110,7 @@ mod tests {
 
     #[test]
     fn what_is_not_a_number_is_refused() {
-        for text in [
-            "", "-", ".", "NaN", "inf", "1.2.3", "12,34,5", "1 2", "about 5", "1e999",
-        ] {
+        for text in ["", "-", ".", "NaN", "inf", "1.2.3", "12,34,5", "1 2", "about 5", "1e999"] {
             assert!(parse(text, None).is_err(), "{text}");
         }
     }

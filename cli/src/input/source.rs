@@ -31,10 +31,7 @@ impl Source {
             .utf8_passthru(true)
             .strip_bom(true)
             .build(progress::reading(length).wrap_read(bytes));
-        let lines = UnixLines {
-            inner: decoded,
-            after_cr: false,
-        };
+        let lines = UnixLines { inner: decoded, after_cr: false };
         let mut rest = BufReader::with_capacity(HEAD_BYTES, lines);
 
         let mut head = Vec::new();
@@ -56,9 +53,7 @@ impl Source {
     /// The lines of the head that are not blank.
     pub fn first_lines(&self) -> impl Iterator<Item = &[u8]> {
         let lines = self.head.split(|&byte| byte == b'\n');
-        lines
-            .map(<[u8]>::trim_ascii)
-            .filter(|line| !line.is_empty())
+        lines.map(<[u8]>::trim_ascii).filter(|line| !line.is_empty())
     }
 
     /// All of the input, head included.
@@ -116,10 +111,7 @@ mod tests {
     #[test]
     fn a_crlf_split_between_reads_is_one_line_end() {
         let inner = b"a\r".chain(&b"\n"[..]).chain(&b"b\r\rc\r\n\n"[..]);
-        let lines = UnixLines {
-            inner,
-            after_cr: false,
-        };
+        let lines = UnixLines { inner, after_cr: false };
         assert_eq!(io::read_to_string(lines).unwrap(), "a\nb\n\nc\n\n");
     }
 }

@@ -31,24 +31,13 @@ impl Table {
     pub fn new(source: Source, expected: &dyn Fn(&Column) -> bool) -> Result<Table> {
         let layouts = SEPARATORS.map(|separator| Layout::of(source.head(), separator, expected));
         let best = layouts.into_iter().max_by_key(Layout::merit);
-        let Layout {
-            separator,
-            rows,
-            header,
-            ..
-        } = best.expect("there are separators");
+        let Layout { separator, rows, header, .. } = best.expect("there are separators");
         ensure!(!rows.is_empty(), "it is empty");
 
         let mut rows_above = header.map_or(0, |header| header + 1);
         let mut columns: Vec<Column> = match header {
-            Some(header) => rows[header]
-                .cells
-                .iter()
-                .map(|name| Column::new(name))
-                .collect(),
-            None => (1..=rows[0].cells.len())
-                .map(|n| Column::new(&n.to_string()))
-                .collect(),
+            Some(header) => rows[header].cells.iter().map(|name| Column::new(name)).collect(),
+            None => (1..=rows[0].cells.len()).map(|n| Column::new(&n.to_string())).collect(),
         };
         if let Some(units) = rows.get(rows_above).filter(|row| row.holds_units()) {
             for (column, unit) in columns.iter_mut().zip(&units.cells) {
@@ -61,22 +50,14 @@ impl Table {
             && let Some(stray) = above.iter().find(|row| row.kinds == first.kinds)
         {
             let header = rows[header.unwrap_or(0)].line;
-            bail!(
-                "line {} looks like data, but line {header} like the header",
-                stray.line
-            );
+            bail!("line {} looks like data, but line {header} like the header", stray.line);
         }
         for row in data {
             for (column, cell) in columns.iter_mut().zip(&row.cells) {
                 column.samples.push(cell.clone());
             }
         }
-        Ok(Table {
-            source,
-            separator,
-            columns,
-            rows_above,
-        })
+        Ok(Table { source, separator, columns, rows_above })
     }
 }
 
@@ -90,10 +71,7 @@ impl Rows for Table {
     }
 
     fn for_each(self: Box<Self>, visit: &mut dyn FnMut(&dyn Row) -> Result<()>) -> Result<()> {
-        let named = self
-            .columns
-            .iter()
-            .rposition(|column| !column.name.is_empty());
+        let named = self.columns.iter().rposition(|column| !column.name.is_empty());
         let (least, most) = (named.map_or(0, |last| last + 1), self.columns.len());
         let mut rows_above = self.rows_above;
         for_each_record(self.source.into_reader(), self.separator, |record, _| {
@@ -192,10 +170,7 @@ impl FirstRow {
     }
 
     fn holds_units(&self) -> bool {
-        self.cells
-            .iter()
-            .flat_map(|cell| words(cell))
-            .all(|word| unit::is_unit(&word))
+        self.cells.iter().flat_map(|cell| words(cell)).all(|word| unit::is_unit(&word))
     }
 }
 
@@ -217,10 +192,7 @@ fn for_each_record(
     while reader.read_byte_record(&mut record)? {
         let next_line = reader.position().line();
         if record.as_slice().ends_with(LAST_ROW) {
-            bail!(
-                "line {}: a quote is never closed",
-                first_line(&record, next_line) + 1
-            );
+            bail!("line {}: a quote is never closed", first_line(&record, next_line) + 1);
         }
         if record.as_slice() != b"\0" && !record.iter().all(is_blank) {
             visit(&record, next_line)

@@ -40,11 +40,7 @@ impl Chart {
         });
         let end = turns.fold(trace.end(), u64::max);
         // Requests that all come at one instant are shown against the first policy's period.
-        let end = if end == 0 {
-            gate::nanos(policies[0].rate().period()) - 1
-        } else {
-            end
-        };
+        let end = if end == 0 { gate::nanos(policies[0].rate().period()) - 1 } else { end };
         let bin = round_width(end / max_bins + 1);
 
         let mut arrivals = vec![0.0; (end / bin) as usize + 1];
@@ -53,11 +49,7 @@ impl Chart {
         }
         let record = |&policy| Timeline::record(trace, policy, bin, arrivals.len());
         let timelines = policies.iter().map(record).collect();
-        Chart {
-            bin,
-            arrivals,
-            timelines,
-        }
+        Chart { bin, arrivals, timelines }
     }
 
     /// The nanoseconds that the axis covers.
@@ -67,15 +59,8 @@ impl Chart {
 
     /// The most requests in any bin: the scale that all counts share.
     fn tallest(&self) -> f64 {
-        let outputs = self
-            .timelines
-            .iter()
-            .flat_map(|timeline| timeline.output.iter().flatten());
-        self.arrivals
-            .iter()
-            .chain(outputs)
-            .copied()
-            .fold(1.0, f64::max)
+        let outputs = self.timelines.iter().flat_map(|timeline| timeline.output.iter().flatten());
+        self.arrivals.iter().chain(outputs).copied().fold(1.0, f64::max)
     }
 }
 
@@ -97,10 +82,7 @@ impl Timeline {
             granted,
             refused,
             output: gate::queues(policy).then_some(output),
-            level: trace
-                .keys()
-                .is_none()
-                .then(|| levels(trace, policy, bin, bins)),
+            level: trace.keys().is_none().then(|| levels(trace, policy, bin, bins)),
         }
     }
 
@@ -108,11 +90,7 @@ impl Timeline {
     fn totals(&self) -> String {
         let [granted, refused] =
             [&self.granted, &self.refused].map(|bins| bins.iter().sum::<f64>());
-        format!(
-            "{} granted, {} refused",
-            count(granted as u64),
-            count(refused as u64)
-        )
+        format!("{} granted, {} refused", count(granted as u64), count(refused as u64))
     }
 
     /// What the level measures.
@@ -145,11 +123,7 @@ fn round_width(least: u64) -> u64 {
         |unit: u64| (0..).flat_map(move |power| [1, 2, 5].map(|n| n * unit * 10_u64.pow(power)));
     let below_a_minute = decades(1).take_while(|&width| width < 30 * SECOND);
     let minutes = [1, 2, 5, 10, 20, 30, 60, 120, 180, 360, 720].map(|n| n * 60 * SECOND);
-    let mut widths = below_a_minute
-        .chain([30 * SECOND])
-        .chain(minutes)
-        .chain(decades(86_400 * SECOND));
-    widths
-        .find(|&width| width >= least)
-        .expect("the widths have no end")
+    let mut widths =
+        below_a_minute.chain([30 * SECOND]).chain(minutes).chain(decades(86_400 * SECOND));
+    widths.find(|&width| width >= least).expect("the widths have no end")
 }

@@ -28,15 +28,8 @@ type Plot<'a, 'b> = ChartContext<'a, SVGBackend<'b>, Cartesian2d<RangedCoordf64,
 
 pub fn save(path: &Path, title: &str, chart: &Chart) -> Result<()> {
     let mut svg = String::new();
-    let size = (
-        WIDTH,
-        HEADER_HEIGHT + ROW_HEIGHT * chart.timelines.len() as u32,
-    );
-    draw(
-        &SVGBackend::with_string(&mut svg, size).into_drawing_area(),
-        title,
-        chart,
-    )?;
+    let size = (WIDTH, HEADER_HEIGHT + ROW_HEIGHT * chart.timelines.len() as u32);
+    draw(&SVGBackend::with_string(&mut svg, size).into_drawing_area(), title, chart)?;
     fs::write(path, svg).with_context(|| format!("cannot write {}", path.display()))
 }
 
@@ -46,10 +39,8 @@ fn draw(page: &Area<'_>, title: &str, chart: &Chart) -> Result<()> {
     header.draw_text(title, &bold(21), (MARGIN, 14))?;
     draw_legend(&header, chart)?;
 
-    for (row, timeline) in body
-        .split_evenly((chart.timelines.len(), 1))
-        .iter()
-        .zip(&chart.timelines)
+    for (row, timeline) in
+        body.split_evenly((chart.timelines.len(), 1)).iter().zip(&chart.timelines)
     {
         let (heading, plots) = row.split_vertically(26);
         let caption = format!("{}: {}", timeline.policy, timeline.totals());
@@ -67,11 +58,7 @@ fn draw(page: &Area<'_>, title: &str, chart: &Chart) -> Result<()> {
 
 fn draw_legend(header: &Area<'_>, chart: &Chart) -> Result<()> {
     let mut entries = vec![("granted", GRANTED, 5), ("refused", REFUSED, 5)];
-    if chart
-        .timelines
-        .iter()
-        .any(|timeline| timeline.output.is_some())
-    {
+    if chart.timelines.iter().any(|timeline| timeline.output.is_some()) {
         entries.push(("output", INK, 1));
     }
     let left = WIDTH as i32 - 85 * entries.len() as i32;
@@ -97,10 +84,7 @@ fn draw_answers(area: &Area<'_>, chart: &Chart, timeline: &Timeline) -> Result<(
 }
 
 fn draw_level(area: &Area<'_>, chart: &Chart, timeline: &Timeline, level: &[f64]) -> Result<()> {
-    let top = level
-        .iter()
-        .copied()
-        .fold(timeline.policy.limit().max(1) as f64, f64::max);
+    let top = level.iter().copied().fold(timeline.policy.limit().max(1) as f64, f64::max);
     let series = AreaSeries::new(steps(chart, level), 0.0, LEVEL.mix(0.2)).border_style(LEVEL);
     axes(area, chart, top, timeline.level_name())?.draw_series(series)?;
     Ok(())
@@ -133,12 +117,9 @@ fn axes<'a, 'b>(area: &'a Area<'b>, chart: &Chart, top: f64, name: &str) -> Resu
 /// The outline of a bar for each bin.
 fn steps(chart: &Chart, heights: &[f64]) -> impl Iterator<Item = (f64, f64)> {
     let width = chart.bin as f64 / duration_unit(chart.span()).0;
-    heights
-        .iter()
-        .enumerate()
-        .flat_map(move |(index, &height)| {
-            [index, index + 1].map(|edge| (edge as f64 * width, height))
-        })
+    heights.iter().enumerate().flat_map(move |(index, &height)| {
+        [index, index + 1].map(|edge| (edge as f64 * width, height))
+    })
 }
 
 fn plain(size: u32) -> TextStyle<'static> {
@@ -146,7 +127,5 @@ fn plain(size: u32) -> TextStyle<'static> {
 }
 
 fn bold(size: u32) -> TextStyle<'static> {
-    ("sans-serif", size, FontStyle::Bold)
-        .into_font()
-        .color(&INK)
+    ("sans-serif", size, FontStyle::Bold).into_font().color(&INK)
 }

@@ -16,21 +16,10 @@ const BOLD: Style = Style::new().bold();
 pub fn print(out: &mut dyn Write, title: &str, chart: &Chart) -> io::Result<()> {
     let tallest = chart.tallest();
     writeln!(out, "{BOLD}{title}{BOLD:#}")?;
-    row(
-        out,
-        "arrivals",
-        &chart.arrivals,
-        tallest,
-        AnsiColor::BrightBlack,
-    )?;
+    row(out, "arrivals", &chart.arrivals, tallest, AnsiColor::BrightBlack)?;
 
     for timeline in &chart.timelines {
-        writeln!(
-            out,
-            "\n{BOLD}{}{BOLD:#}: {}",
-            timeline.policy,
-            timeline.totals()
-        )?;
+        writeln!(out, "\n{BOLD}{}{BOLD:#}: {}", timeline.policy, timeline.totals())?;
         row(out, "granted", &timeline.granted, tallest, AnsiColor::Green)?;
         row(out, "refused", &timeline.refused, tallest, AnsiColor::Red)?;
         if let Some(output) = &timeline.output {
@@ -38,13 +27,7 @@ pub fn print(out: &mut dyn Write, title: &str, chart: &Chart) -> io::Result<()> 
         }
         if let Some(level) = &timeline.level {
             let label = timeline.level_name().split(' ').next().unwrap_or_default();
-            row(
-                out,
-                label,
-                level,
-                timeline.policy.limit() as f64,
-                AnsiColor::Blue,
-            )?;
+            row(out, label, level, timeline.policy.limit() as f64, AnsiColor::Blue)?;
         }
     }
 

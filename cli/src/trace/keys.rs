@@ -34,11 +34,7 @@ pub struct KeyNumbers {
 
 impl KeyNumbers {
     pub fn number_of(&mut self, name: &[u8]) -> u32 {
-        let KeyNumbers {
-            names,
-            numbers,
-            hasher,
-        } = self;
+        let KeyNumbers { names, numbers, hasher } = self;
         let entry = numbers.entry(
             hasher.hash_one(name),
             |&key| names.get(key as usize) == name,

@@ -36,11 +36,7 @@ impl Trace {
     /// A trace with no keys, from requests in order of time.
     pub fn unkeyed(requests: Vec<Request>) -> Trace {
         let ends = vec![requests.len() as u32];
-        Trace {
-            requests,
-            ends,
-            names: None,
-        }
+        Trace { requests, ends, names: None }
     }
 
     pub fn requests(&self) -> &[Request] {
@@ -73,9 +69,6 @@ impl Trace {
 
     /// The cost of all the requests.
     pub fn cost(&self) -> u128 {
-        self.requests
-            .iter()
-            .map(|request| u128::from(request.cost))
-            .sum()
+        self.requests.iter().map(|request| u128::from(request.cost)).sum()
     }
 }

@@ -68,36 +68,23 @@ impl TraceColumns {
         let names = reader.key.map(|_| reader.keys.into_names());
 
         let times = || arrivals.iter().map(|arrival| arrival.time);
-        let (first, last) = times()
-            .min()
-            .zip(times().max())
-            .context("it holds no requests")?;
-        ensure!(
-            last.abs_diff(first) <= MAX_SPAN,
-            "its times span over 100 years"
-        );
+        let (first, last) = times().min().zip(times().max()).context("it holds no requests")?;
+        ensure!(last.abs_diff(first) <= MAX_SPAN, "its times span over 100 years");
 
         // With the position in the key this is a stable sort that needs no second copy of the rows.
         arrivals.sort_unstable_by_key(|arrival| (arrival.key, arrival.time, arrival.position));
-        let ends = arrivals
-            .chunk_by(|a, b| a.key == b.key)
-            .scan(0, |end, group| {
-                *end += group.len() as u32;
-                Some(*end)
-            });
+        let ends = arrivals.chunk_by(|a, b| a.key == b.key).scan(0, |end, group| {
+            *end += group.len() as u32;
+            Some(*end)
+        });
         let ends = ends.collect();
         // `collect` reuses the allocation, and shrinking it makes room for a replay's outcomes.
-        let requests = arrivals.into_iter().map(|arrival| Request {
-            at: arrival.time.abs_diff(first),
-            cost: arrival.cost,
-        });
+        let requests = arrivals
+            .into_iter()
+            .map(|arrival| Request { at: arrival.time.abs_diff(first), cost: arrival.cost });
         let mut requests: Vec<Request> = requests.collect();
         requests.shrink_to_fit();
-        Ok(Trace {
-            requests,
-            ends,
-            names,
-        })
+        Ok(Trace { requests, ends, names })
     }
 
     fn row_reader(&self, rows: &dyn Rows, decimal_mark: Option<DecimalMark>) -> Result<RowReader> {
@@ -106,10 +93,7 @@ impl TraceColumns {
             Some(names) => column::find_all(columns, names)?,
             None => time::find(columns)?,
         };
-        let cost = self
-            .cost
-            .as_ref()
-            .map(|names| column::find_all(columns, names));
+        let cost = self.cost.as_ref().map(|names| column::find_all(columns, names));
         let cost = cost.transpose()?.unwrap_or_default();
         let key = self.key.as_ref().map(|name| column::find(columns, name));
 
@@ -151,9 +135,7 @@ impl RowReader {
         let mut cost = u64::from(self.cost.is_empty());
         for &column in &self.cost {
             let part = self.cost(row, column).with_context(|| self.place(column))?;
-            cost = cost
-                .checked_add(part)
-                .context("the costs add up to over 2^64")?;
+            cost = cost.checked_add(part).context("the costs add up to over 2^64")?;
         }
         let key = match self.key {
             Some(column) => {
@@ -162,12 +144,7 @@ impl RowReader {
             }
             None => 0,
         };
-        Ok(Arrival {
-            time,
-            cost,
-            key,
-            position,
-        })
+        Ok(Arrival { time, cost, key, position })
     }
 
     fn time(&mut self, row: &dyn Row) -> Result<i64> {

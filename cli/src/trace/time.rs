@@ -46,11 +46,7 @@ pub fn find(columns: &[Column]) -> Result<Vec<usize>> {
     let first = |column: &Column| column.samples.first().cloned().unwrap_or_default();
     let is_moment = |text: &str| Moment::parse(text).is_some();
     if let (Ok(date), Ok(time)) = (column::find(columns, "date"), column::find(columns, "time"))
-        && is_moment(&format!(
-            "{} {}",
-            first(&columns[date]),
-            first(&columns[time])
-        ))
+        && is_moment(&format!("{} {}", first(&columns[date]), first(&columns[time])))
     {
         return Ok(vec![date, time]);
     }
@@ -59,14 +55,8 @@ pub fn find(columns: &[Column]) -> Result<Vec<usize>> {
     });
     match found.len() {
         1 => Ok(found),
-        0 => bail!(
-            "pass --time to say which column is the time: {}",
-            column::list(columns)
-        ),
-        _ => bail!(
-            "pass --time to choose between {}",
-            column::list_at(columns, &found)
-        ),
+        0 => bail!("pass --time to say which column is the time: {}", column::list(columns)),
+        _ => bail!("pass --time to choose between {}", column::list_at(columns, &found)),
     }
 }
 
@@ -81,16 +71,9 @@ pub struct TimeReader {
 
 #[derive(Clone, Copy)]
 enum Notation {
-    Number {
-        unit: u64,
-    },
-    UnixTime {
-        unit: u64,
-    },
-    Date {
-        has_zone: bool,
-        likely_pattern: Option<&'static str>,
-    },
+    Number { unit: u64 },
+    UnixTime { unit: u64 },
+    Date { has_zone: bool, likely_pattern: Option<&'static str> },
 }
 
 impl TimeReader {
@@ -99,12 +82,7 @@ impl TimeReader {
         pattern: Option<String>,
         decimal_mark: Option<DecimalMark>,
     ) -> TimeReader {
-        TimeReader {
-            unit,
-            pattern,
-            decimal_mark,
-            notation: None,
-        }
+        TimeReader { unit, pattern, decimal_mark, notation: None }
     }
 
     pub fn read(&mut self, text: &str) -> Result<i64> {
@@ -123,10 +101,7 @@ impl TimeReader {
                 );
                 Ok(nanos)
             }
-            Notation::Date {
-                has_zone,
-                likely_pattern,
-            } => {
+            Notation::Date { has_zone, likely_pattern } => {
                 let moment = self.moment(text, likely_pattern)?;
                 ensure!(
                     moment.has_zone() == has_zone,
@@ -147,10 +122,8 @@ impl TimeReader {
         if let Some(unit) = self.unit {
             return Ok(Notation::Number { unit });
         }
-        let is_unix = |&unit: &u64| {
-            self.number(text, unit)
-                .is_ok_and(|at| UNIX_NANOS.contains(&at))
-        };
+        let is_unix =
+            |&unit: &u64| self.number(text, unit).is_ok_and(|at| UNIX_NANOS.contains(&at));
         match [SECOND, 1_000_000, 1_000, 1].into_iter().find(is_unix) {
             Some(unit) => Ok(Notation::UnixTime { unit }),
             None => bail!("{text:?} has no unit: pass --time-unit s, ms, us or ns"),

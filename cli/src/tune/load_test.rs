@@ -27,42 +27,17 @@ const CLUES: &[(Role, &[&str])] = &[
     (Role::Latency, &["p50", "50", "50th", "median"]),
     (Role::Load, &["offered", "target", "load"]),
     (Role::Throughput, &["goodput"]),
+    (Role::Throughput, &["throughput", "tput", "achieved", "actual", "served"]),
+    (Role::Load, &["concurrency", "connections", "conns", "clients", "users", "vus"]),
     (
         Role::Throughput,
-        &["throughput", "tput", "achieved", "actual", "served"],
-    ),
-    (
-        Role::Load,
-        &[
-            "concurrency",
-            "connections",
-            "conns",
-            "clients",
-            "users",
-            "vus",
-        ],
-    ),
-    (
-        Role::Throughput,
-        &[
-            "rps",
-            "qps",
-            "tps",
-            "rpm",
-            "krps",
-            "requestsper",
-            "reqper",
-            "reqsper",
-            "opsper",
-        ],
+        &["rps", "qps", "tps", "rpm", "krps", "requestsper", "reqper", "reqsper", "opsper"],
     ),
     (Role::Load, &["rate", "rps", "qps", "threads", "workers"]),
 ];
 
 /// Words that mark a column as being about something else, whatever its other words.
-const OTHER_MATTERS: &[&str] = &[
-    "cpu", "error", "errors", "failed", "stdev", "stddev", "success",
-];
+const OTHER_MATTERS: &[&str] = &["cpu", "error", "errors", "failed", "stdev", "stddev", "success"];
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "On a load test")]
@@ -113,11 +88,7 @@ impl LoadTestColumns {
     /// Whether a heading is one that a load test is expected to have.
     pub fn expects(&self, column: &Column) -> bool {
         CLUES.iter().any(|(_, clues)| mentions(column, clues))
-            || self
-                .given()
-                .into_iter()
-                .flatten()
-                .any(|name| column.answers_to(name))
+            || self.given().into_iter().flatten().any(|name| column.answers_to(name))
     }
 
     pub fn read(&self, rows: Box<dyn Rows>, decimal_mark: Option<DecimalMark>) -> Result<LoadTest> {
@@ -169,11 +140,7 @@ impl LoadTestColumns {
         }
         let [load, throughput, latency] = ROLES.map(|role| {
             found[role as usize].with_context(|| {
-                format!(
-                    "pass {} to choose among {}",
-                    flag(role),
-                    column::list(columns)
-                )
+                format!("pass {} to choose among {}", flag(role), column::list(columns))
             })
         });
         Ok([load?, throughput?, latency?])
@@ -199,27 +166,15 @@ impl Measure {
         decimal_mark: Option<DecimalMark>,
     ) -> Measure {
         let heading = match role {
-            Role::Latency => Unit {
-                thousands: false,
-                nanos: latency_unit(&column.words),
-            },
+            Role::Latency => Unit { thousands: false, nanos: latency_unit(&column.words) },
             _ => Unit::of_rate(&column.words),
         };
         let name = column.name.clone();
-        Measure {
-            role,
-            index,
-            name,
-            heading,
-            decimal_mark,
-            has_unit: None,
-        }
+        Measure { role, index, name, heading, decimal_mark, has_unit: None }
     }
 
     fn read(&mut self, row: &dyn Row) -> Result<f64> {
-        let value = row
-            .cell(self.index)
-            .and_then(|cell| self.parse(&text(&cell)));
+        let value = row.cell(self.index).and_then(|cell| self.parse(&text(&cell)));
         value.with_context(|| format!("column {:?}", self.name))
     }
 
@@ -231,10 +186,9 @@ impl Measure {
         let words = words(suffix);
         let own = match (self.role, &words[..]) {
             (_, []) if suffix.is_empty() => Some(self.heading),
-            (Role::Latency, [word]) => unit::nanos(word).map(|nanos| Unit {
-                thousands: false,
-                nanos: Some(nanos),
-            }),
+            (Role::Latency, [word]) => {
+                unit::nanos(word).map(|nanos| Unit { thousands: false, nanos: Some(nanos) })
+            }
             (Role::Latency, _) | (_, []) => None,
             _ => words
                 .iter()
@@ -258,10 +212,7 @@ impl Measure {
 
 /// In `latency min`, the word is a minimum.
 fn latency_unit(words: &[String]) -> Option<u64> {
-    words
-        .iter()
-        .filter_map(|word| unit::nanos(word))
-        .rfind(|&nanos| nanos <= SECOND)
+    words.iter().filter_map(|word| unit::nanos(word)).rfind(|&nanos| nanos <= SECOND)
 }
 
 #[derive(Clone, Copy)]
@@ -274,13 +225,10 @@ struct Unit {
 impl Unit {
     /// From words such as `k req per min`, or `krps`.
     fn of_rate(words: &[String]) -> Unit {
-        let per = words
-            .windows(2)
-            .filter(|pair| pair[0] == "per")
-            .find_map(|pair| unit::nanos(&pair[1]));
+        let per =
+            words.windows(2).filter(|pair| pair[0] == "per").find_map(|pair| unit::nanos(&pair[1]));
         let is_kilo = |word: &String| {
-            word.strip_prefix('k')
-                .is_some_and(|rest| rest.is_empty() || unit::is_unit(rest))
+            word.strip_prefix('k').is_some_and(|rest| rest.is_empty() || unit::is_unit(rest))
         };
         Unit {
             thousands: words.iter().any(is_kilo),
@@ -291,9 +239,7 @@ impl Unit {
     /// A unit of time counts only after `per`: the `M` of `1.2M` is not a minute.
     fn is_rate_word(word: &str, words: &[String]) -> bool {
         match unit::nanos(word) {
-            Some(_) => words
-                .windows(2)
-                .any(|pair| pair[0] == "per" && pair[1] == word),
+            Some(_) => words.windows(2).any(|pair| pair[0] == "per" && pair[1] == word),
             None => unit::is_unit(word),
         }
     }

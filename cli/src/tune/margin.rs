@@ -68,23 +68,14 @@ impl Margin {
 
 /// In the shortest period that loses at most 1% to rounding down.
 fn policy_for(per_second: f64) -> Result<Policy> {
-    let rates = [
-        Rate::per_second,
-        Rate::per_minute,
-        Rate::per_hour,
-        Rate::per_day,
-    ]
-    .map(|per| {
+    let rates = [Rate::per_second, Rate::per_minute, Rate::per_hour, Rate::per_day].map(|per| {
         let exact = per_second * per(1).period().as_secs_f64();
         // The nudge keeps a float just short of a whole number from losing a whole unit.
         let count = (exact + 1e-9).floor();
         (count >= 1.0 && count >= 0.99 * exact).then(|| per(count as u64))
     });
-    let rate = rates
-        .into_iter()
-        .flatten()
-        .next()
-        .context("the knee is too low to make a rate of")?;
+    let rate =
+        rates.into_iter().flatten().next().context("the knee is too low to make a rate of")?;
     let policy = Policy::token_bucket(rate, ((per_second * BURST_SECONDS) as u64).max(1));
     policy.validate()?;
     Ok(policy)
@@ -113,9 +104,5 @@ fn print_steps(
 }
 
 fn latency(test: &LoadTest, value: f64) -> String {
-    if test.latency_in_nanos {
-        duration(value)
-    } else {
-        figure(value)
-    }
+    if test.latency_in_nanos { duration(value) } else { figure(value) }
 }

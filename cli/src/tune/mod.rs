@@ -49,10 +49,7 @@ enum Evidence {
 impl Tune {
     pub fn run(self, out: &mut dyn Write) -> Result<()> {
         match self.read().with_context(|| self.input.name())? {
-            Evidence::Trace(trace) => self
-                .goal
-                .unwrap_or_default()
-                .propose(out, &trace, self.json),
+            Evidence::Trace(trace) => self.goal.unwrap_or_default().propose(out, &trace, self.json),
             Evidence::LoadTest(test) => self.margin.propose(out, &test, self.json),
         }
     }
@@ -60,16 +57,12 @@ impl Tune {
     /// The options say which kind of file it is; failing that, a throughput column does.
     fn read(&self) -> Result<Evidence> {
         let (trace, load_test) = (&self.trace_columns, &self.load_test_columns);
-        let rows = self
-            .input
-            .open(&|column| trace.expects(column) || load_test.expects(column))?;
+        let rows = self.input.open(&|column| trace.expects(column) || load_test.expects(column))?;
         let wants_trace = self.goal.is_some() || trace.any_given();
         let wants_load_test = self.margin.is_given() || load_test.any_given();
         let is_load_test = load_test::has_throughput(rows.columns());
         if wants_load_test || is_load_test && !wants_trace {
-            return load_test
-                .read(rows, self.input.decimal)
-                .map(Evidence::LoadTest);
+            return load_test.read(rows, self.input.decimal).map(Evidence::LoadTest);
         }
         ensure!(
             !is_load_test || trace.any_given() || rows.columns().iter().any(|c| trace.expects(c)),

@@ -77,10 +77,7 @@ impl Family {
 
     /// With equal costs these grant as many requests as their bound allows, so more is never worse.
     fn is_monotonic_on_equal_costs(self) -> bool {
-        matches!(
-            self,
-            Family::TokenBucket | Family::SlidingLog | Family::FixedWindow
-        )
+        matches!(self, Family::TokenBucket | Family::SlidingLog | Family::FixedWindow)
     }
 }
 
@@ -88,37 +85,24 @@ impl Goal {
     pub fn propose(&self, out: &mut dyn Write, trace: &Trace, json: bool) -> Result<()> {
         let refuse = self.refuse.unwrap_or(Share::percent(1));
         let policies = self.search(trace, refuse)?;
-        let reports: Vec<Report> = policies
-            .iter()
-            .map(|&policy| Report::new(trace, policy))
-            .collect();
+        let reports: Vec<Report> =
+            policies.iter().map(|&policy| Report::new(trace, policy)).collect();
         if json {
-            return Ok(reports
-                .iter()
-                .try_for_each(|report| output::json_line(out, report))?);
+            return Ok(reports.iter().try_for_each(|report| output::json_line(out, report))?);
         }
         let refusals = |report: &Report| {
-            format!(
-                "refuses {} ({})",
-                count(report.refused),
-                percent(report.refused_share)
-            )
+            format!("refuses {} ({})", count(report.refused), percent(report.refused_share))
         };
         let (best, others) = (&reports[0], &reports[1..]);
         writeln!(out, "{}\n", output::summary(trace))?;
         if !others.is_empty() {
             writeln!(out, "A higher rate needs less burst:")?;
-            let rows = others
-                .iter()
-                .map(|other| format!("  {}\t{}", other.policy, refusals(other)));
+            let rows =
+                others.iter().map(|other| format!("  {}\t{}", other.policy, refusals(other)));
             output::table(out, rows)?;
             writeln!(out)?;
         }
-        writeln!(
-            out,
-            "The smallest policy found within {refuse} {}:",
-            refusals(best)
-        )?;
+        writeln!(out, "The smallest policy found within {refuse} {}:", refusals(best))?;
         Ok(writeln!(out, "{}", best.policy)?)
     }
 
@@ -126,27 +110,19 @@ impl Goal {
     fn search(&self, trace: &Trace, refuse: Share) -> Result<Vec<Policy>> {
         let family = self.algorithm.unwrap_or(Family::TokenBucket);
         let period = self.rate.map(|rate| rate.period()).or(self.per);
-        let search = Search::new(
-            trace,
-            family,
-            period.unwrap_or_else(|| suitable_period(trace)),
-            refuse,
-        );
+        let search =
+            Search::new(trace, family, period.unwrap_or_else(|| suitable_period(trace)), refuse);
         ensure!(
             family.is_bucket() || self.rate.is_none() && self.burst.is_none(),
             "a window has no burst to trade for its rate: leave out --rate and --burst"
         );
-        search
-            .policy(self.rate.map_or(1, |rate| rate.count()), 1)
-            .validate()?;
+        search.policy(self.rate.map_or(1, |rate| rate.count()), 1).validate()?;
 
         let sizes = match (self.rate, self.burst) {
-            (Some(rate), _) => search
-                .burst_for(rate.count(), None)
-                .map(|burst| vec![(rate.count(), burst)]),
-            (_, Some(burst)) => search
-                .count_for(burst, None)
-                .map(|count| vec![(count, burst)]),
+            (Some(rate), _) => {
+                search.burst_for(rate.count(), None).map(|burst| vec![(rate.count(), burst)])
+            }
+            (_, Some(burst)) => search.count_for(burst, None).map(|count| vec![(count, burst)]),
             _ => search.frontier(),
         };
         let sizes = sizes.with_context(|| match self.burst {
@@ -155,21 +131,14 @@ impl Goal {
             }
             None => format!("no policy in the library's range refuses as little as {refuse}"),
         })?;
-        Ok(sizes
-            .into_iter()
-            .map(|(count, burst)| search.policy(count, burst))
-            .collect())
+        Ok(sizes.into_iter().map(|(count, burst)| search.policy(count, burst)).collect())
     }
 }
 
 /// Seconds, unless whole requests a second would be too coarse and the trace has minutes to spare.
 fn suitable_period(trace: &Trace) -> Duration {
     let seconds = trace.end() / SECOND;
-    let busiest = trace
-        .groups()
-        .map(|group| group.len() as u64)
-        .max()
-        .unwrap_or(0);
+    let busiest = trace.groups().map(|group| group.len() as u64).max().unwrap_or(0);
     let long_and_light = seconds >= 600 && busiest < 10 * seconds;
     Duration::from_secs(if long_and_light { 60 } else { 1 })
 }
@@ -186,9 +155,7 @@ struct Search<'a> {
 impl<'a> Search<'a> {
     fn new(trace: &'a Trace, family: Family, period: Duration, refuse: Share) -> Search<'a> {
         let requests = trace.requests();
-        let equal_costs = requests
-            .iter()
-            .all(|request| request.cost == requests[0].cost);
+        let equal_costs = requests.iter().all(|request| request.cost == requests[0].cost);
         // Building a limiter takes as long as some tens of decisions.
         let decisions = (requests.len() + 20 * trace.groups().len()) as u64;
         let probes = if equal_costs && family.is_monotonic_on_equal_costs() {

@@ -19,9 +19,7 @@ impl Share {
     /// This share of a count, rounded down.
     pub fn of(self, count: usize) -> usize {
         let part = self.0 * Decimal::from(count) / Decimal::ONE_HUNDRED;
-        part.floor()
-            .to_usize()
-            .expect("a part is less than the whole")
+        part.floor().to_usize().expect("a part is less than the whole")
     }
 
     /// What is left of an amount without this share.
@@ -35,10 +33,8 @@ impl FromStr for Share {
 
     fn from_str(text: &str) -> Result<Share> {
         let number = text.trim().trim_end_matches('%').trim_end();
-        let percent = number
-            .parse::<Decimal>()
-            .ok()
-            .context("expected a percentage, such as 5%")?;
+        let percent =
+            number.parse::<Decimal>().ok().context("expected a percentage, such as 5%")?;
         ensure!(
             (Decimal::ZERO..Decimal::ONE_HUNDRED).contains(&percent),
             "it must be at least 0% and below 100%"

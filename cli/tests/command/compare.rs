@@ -1,10 +1,7 @@
 use crate::{assert_fails, command, drawn, each, json, printed};
 
 fn rows<'a>(text: &'a str, label: &str) -> Vec<&'a str> {
-    text.lines()
-        .filter_map(|line| line.strip_prefix(label))
-        .map(str::trim)
-        .collect()
+    text.lines().filter_map(|line| line.strip_prefix(label)).map(str::trim).collect()
 }
 
 #[test]
@@ -16,10 +13,7 @@ fn with_no_arguments_it_shows_the_textbook() {
         "leaky-bucket 50/s capacity 20: 70 granted, 30 refused",
         "sliding-window 50/s: 50 granted, 50 refused",
     ] {
-        assert!(
-            text.lines().any(|printed| printed == line),
-            "{line} is not in {text}"
-        );
+        assert!(text.lines().any(|printed| printed == line), "{line} is not in {text}");
     }
     assert_eq!(rows(&text, "arrivals"), ["█".repeat(50)]);
     assert_eq!(rows(&text, "granted")[2], "█".repeat(25));
@@ -38,11 +32,7 @@ fn levels_follow_each_algorithm() {
 
 #[test]
 fn the_boundary_trick_fools_only_the_fixed_window() {
-    let policies = [
-        "fixed-window 100/min",
-        "weighted-window 100/min",
-        "sliding-log 100/min",
-    ];
+    let policies = ["fixed-window 100/min", "weighted-window 100/min", "sliding-log 100/min"];
     let mut args = vec!["compare", "--traffic", "boundary"];
     args.extend(policies.iter().flat_map(|policy| ["--policy", policy]));
     assert_eq!(each(&json(&args, ""), "peak_per_period"), [200, 101, 100]);
@@ -50,19 +40,8 @@ fn the_boundary_trick_fools_only_the_fixed_window() {
 
 #[test]
 fn bursts_come_in_four_clumps() {
-    let args = [
-        "compare",
-        "--traffic",
-        "burst",
-        "--requests",
-        "40",
-        "--rate",
-        "1/s",
-    ];
-    let lines = json(
-        &[&args[..], &["-p", "token-bucket 5/s burst 3"]].concat(),
-        "",
-    );
+    let args = ["compare", "--traffic", "burst", "--requests", "40", "--rate", "1/s"];
+    let lines = json(&[&args[..], &["-p", "token-bucket 5/s burst 3"]].concat(), "");
     assert_eq!(each(&lines, "granted"), [12]);
 }
 
@@ -86,27 +65,12 @@ fn extreme_policies_are_drawn() {
         "0/ms",
     ] {
         for traffic in ["steady", "burst", "boundary", "random"] {
-            let args = [
-                "compare",
-                "-p",
-                policy,
-                "--traffic",
-                traffic,
-                "--requests",
-                "30",
-            ];
-            assert!(
-                drawn(&args, "").contains(" granted, "),
-                "{policy} on {traffic}"
-            );
+            let args = ["compare", "-p", policy, "--traffic", traffic, "--requests", "30"];
+            assert!(drawn(&args, "").contains(" granted, "), "{policy} on {traffic}");
         }
     }
     assert_fails(&["compare", "--rate", "0/s"], "", &["above zero"]);
-    assert_fails(
-        &["compare", "--rate", "1/day", "--requests", "99999"],
-        "",
-        &["100 years"],
-    );
+    assert_fails(&["compare", "--rate", "1/day", "--requests", "99999"], "", &["100 years"]);
 }
 
 #[test]
@@ -125,18 +89,10 @@ fn piped_output_is_plain() {
 #[test]
 fn a_closed_pipe_is_no_error() {
     let trace = "time_s\n0\n1\n";
-    for args in [
-        &["compare"][..],
-        &["compare", "--json"],
-        &["replay", "-p", "1/s"],
-        &["tune"],
-    ] {
+    for args in [&["compare"][..], &["compare", "--json"], &["replay", "-p", "1/s"], &["tune"]] {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
         let output = command(args, trace).stdout(writer).output().unwrap();
-        assert!(
-            output.status.success() && output.stderr.is_empty(),
-            "{output:?}"
-        );
+        assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
     }
 }

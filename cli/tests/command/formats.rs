@@ -34,12 +34,7 @@ fn assert_reads(file: impl AsRef<[u8]>, options: &[&str]) {
     let line = &json(&args(options), &file)[0];
     let figures =
         ["requests", "granted_cost", "keys", "delay_p99_ms"].map(|field| line[field].as_f64());
-    assert_eq!(
-        figures,
-        [4.0, 3500.0, 2.0, 500.0].map(Some),
-        "{}",
-        file.as_ref().escape_ascii()
-    );
+    assert_eq!(figures, [4.0, 3500.0, 2.0, 500.0].map(Some), "{}", file.as_ref().escape_ascii());
 }
 
 /// The clean table under another heading, with each time written from its second.
@@ -63,13 +58,7 @@ fn any_format_with_any_line_ends_and_encoding() {
         }
         let marked = format!("\u{feff}{file}");
         assert_reads(&marked, &[]);
-        assert_reads(
-            marked
-                .encode_utf16()
-                .flat_map(u16::to_le_bytes)
-                .collect::<Vec<_>>(),
-            &[],
-        );
+        assert_reads(marked.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>(), &[]);
 
         let mut lines: Vec<&str> = file.lines().collect();
         lines[usize::from(file == CLEAN)..].reverse();
@@ -108,14 +97,8 @@ fn tables_as_other_programs_write_them() {
         CLEAN.replace('\n', ",\n"),
         CLEAN.replace('\n', ",\"a note,\nof two lines\"\n"),
         each_line(CLEAN, |line| line.rsplit(',').collect::<Vec<_>>().join(",")),
-        CLEAN
-            .replace("1500", "\"1,500\"")
-            .replace("2000", "2.0E+03")
-            .replace("4000", "4000.0"),
-        CLEAN
-            .replace(',', ";")
-            .replace("1500", "1.500,0")
-            .replace("2000", "2.000"),
+        CLEAN.replace("1500", "\"1,500\"").replace("2000", "2.0E+03").replace("4000", "4000.0"),
+        CLEAN.replace(',', ";").replace("1500", "1.500,0").replace("2000", "2.000"),
     ] {
         assert_reads(file, &[]);
     }
@@ -124,40 +107,21 @@ fn tables_as_other_programs_write_them() {
 #[test]
 fn a_table_with_no_header_has_numbered_columns() {
     let rows = CLEAN.split_once('\n').unwrap().1;
-    let lines = json(
-        &[&REPLAY[..], &["--cost", "3", "--key", "2"]].concat(),
-        rows,
-    );
+    let lines = json(&[&REPLAY[..], &["--cost", "3", "--key", "2"]].concat(), rows);
     assert_eq!(lines, json(&args(&[]), CLEAN));
 }
 
 #[test]
 fn times_as_numbers() {
-    for (unit, zeros) in [
-        ("s", ""),
-        ("ms", "000"),
-        ("us", "000000"),
-        ("ns", "000000000"),
-    ] {
-        assert_reads(
-            with_times("time", |s| format!("{s}{zeros}")),
-            &["--time-unit", unit],
-        );
-        assert_reads(
-            with_times(&format!("time ({unit})"), |s| format!("{s}{zeros}")),
-            &[],
-        );
+    for (unit, zeros) in [("s", ""), ("ms", "000"), ("us", "000000"), ("ns", "000000000")] {
+        assert_reads(with_times("time", |s| format!("{s}{zeros}")), &["--time-unit", unit]);
+        assert_reads(with_times(&format!("time ({unit})"), |s| format!("{s}{zeros}")), &[]);
         assert_reads(with_times("ts", |s| format!("170669340{s}{zeros}")), &[]);
     }
     assert_reads(with_times("msec", |s| format!("170669340{s}.123")), &[]);
+    assert_reads(with_times("offset_s", |s| format!("-{}.5", 2 - s)), &["--time", "offset"]);
     assert_reads(
-        with_times("offset_s", |s| format!("-{}.5", 2 - s)),
-        &["--time", "offset"],
-    );
-    assert_reads(
-        with_times("t_s", |s| format!("{s}#250"))
-            .replace(',', ";")
-            .replace('#', ","),
+        with_times("t_s", |s| format!("{s}#250")).replace(',', ";").replace('#', ","),
         &[],
     );
 }
@@ -167,15 +131,9 @@ fn no_digit_of_a_time_is_lost() {
     let file =
         "{\"ts\": 1706693400.000000001}\n{\"ts\": 1706693401.0}\n{\"ts\": 1706693401.000000001}";
     let line = &json(&["replay", "-p", "sliding-log 1/s"], file)[0];
-    assert_eq!(
-        (&line["granted"], &line["peak_per_period"]),
-        (&2.into(), &1.into())
-    );
+    assert_eq!((&line["granted"], &line["peak_per_period"]), (&2.into(), &1.into()));
     let early = file.rsplit_once('\n').unwrap().0;
-    assert_eq!(
-        json(&["replay", "-p", "sliding-log 1/s"], early)[0]["granted"],
-        1
-    );
+    assert_eq!(json(&["replay", "-p", "sliding-log 1/s"], early)[0]["granted"], 1);
 }
 
 #[test]
@@ -184,104 +142,43 @@ fn times_as_dates() {
         assert_reads(with_times("time", |s| format!("{day} 09:30:0{s}.25")), &[]);
     }
     let slashes = with_times("time", |s| format!("01/02/2024 09:30:0{s}"));
-    assert_fails(
-        &args(&[]),
-        &slashes,
-        &["line 2", "01/02/2024", "--time-format"],
-    );
+    assert_fails(&args(&[]), &slashes, &["line 2", "01/02/2024", "--time-format"]);
     assert_reads(slashes, &["--time-format", "%d/%m/%Y %H:%M:%S"]);
 }
 
 #[test]
 fn logs_and_json_as_other_servers_write_them() {
-    assert_reads(
-        each_line(LOG, |line| format!("example.org:443 {line}")),
-        &[],
-    );
+    assert_reads(each_line(LOG, |line| format!("example.org:443 {line}")), &[]);
     let nested = each_line(JSON_LINES, |line| format!("{{\"request\": {line}}}"));
     let options = ["--cost", "request.bytes", "--key", "request.client"];
-    assert_eq!(
-        json(&[&REPLAY[..], &options].concat(), nested),
-        json(&args(&[]), CLEAN)
-    );
+    assert_eq!(json(&[&REPLAY[..], &options].concat(), nested), json(&args(&[]), CLEAN));
 }
 
 #[test]
 fn a_bad_line_is_named_with_its_cause() {
     let spaced = CLEAN.replace('\n', "\r\n\r\n");
     for (file, parts) in [
-        (
-            spaced.replace("2000", "n/a"),
-            ["line 5: column \"bytes\"", "\"n/a\" is not a number"],
-        ),
+        (spaced.replace("2000", "n/a"), ["line 5: column \"bytes\"", "\"n/a\" is not a number"]),
         (CLEAN.replace("2000", ""), ["line 3", "empty"]),
-        (
-            CLEAN.replace("2000", "-1"),
-            ["line 3", "not a whole number"],
-        ),
-        (
-            CLEAN.replace("2000", "0.5"),
-            ["line 3", "not a whole number"],
-        ),
-        (
-            CLEAN.replace("2000", "2,000"),
-            ["line 3", "expected 3 cells, found 4"],
-        ),
-        (
-            CLEAN.replace(",2000", ""),
-            ["line 3", "expected 3 cells, found 2"],
-        ),
-        (
-            CLEAN.replace(",2000", ",\"2000"),
-            ["line 3", "never closed"],
-        ),
-        (
-            CLEAN.replace("bytes\n", "bytes\nsome,stray,words\n"),
-            ["line 2", "\"some\""],
-        ),
-        (
-            CLEAN.replace("01-31T09:30:02", "02-30T09:30:02"),
-            ["line 5", "not a date"],
-        ),
-        (
-            CLEAN.replace("T09:30:00", ""),
-            ["line 2", "not a date and time"],
-        ),
+        (CLEAN.replace("2000", "-1"), ["line 3", "not a whole number"]),
+        (CLEAN.replace("2000", "0.5"), ["line 3", "not a whole number"]),
+        (CLEAN.replace("2000", "2,000"), ["line 3", "expected 3 cells, found 4"]),
+        (CLEAN.replace(",2000", ""), ["line 3", "expected 3 cells, found 2"]),
+        (CLEAN.replace(",2000", ",\"2000"), ["line 3", "never closed"]),
+        (CLEAN.replace("bytes\n", "bytes\nsome,stray,words\n"), ["line 2", "\"some\""]),
+        (CLEAN.replace("01-31T09:30:02", "02-30T09:30:02"), ["line 5", "not a date"]),
+        (CLEAN.replace("T09:30:00", ""), ["line 2", "not a date and time"]),
         (CLEAN.replace(":02", ":02Z"), ["line 5", "time zone"]),
         (CLEAN.replacen("2024", "1900", 1), ["span", "100 years"]),
         (format!("{CLEAN}Total,,7500"), ["line 6", "\"Total\""]),
-        (
-            format!("2024-01-31T09:29:00,10.0.0.1,5\n{CLEAN}"),
-            ["line 1", "looks like data"],
-        ),
-        (
-            JSON_LINES.replace("4.0e3", "NaN"),
-            ["line 4", "not valid JSON"],
-        ),
-        (
-            JSON_LINES.replace("1500}", "1500"),
-            ["line 1", "not valid JSON"],
-        ),
-        (
-            JSON_LINES.replace("\"bytes\": 0,", ""),
-            ["line 3: column \"bytes\"", "missing"],
-        ),
-        (
-            format!("[{}]", JSON_LINES.replace('\n', ",")),
-            ["line 1", "one JSON object a line"],
-        ),
-        (
-            LOG.replace(" 400 - \"-\" \"cut short", ""),
-            ["line 3", "expected a log entry"],
-        ),
-        (
-            format!("half a line\n{LOG}"),
-            ["line 1", "expected a log entry"],
-        ),
-        (
-            "time,client,bytes\n".into(),
-            ["standard input", "no requests"],
-        ),
+        (format!("2024-01-31T09:29:00,10.0.0.1,5\n{CLEAN}"), ["line 1", "looks like data"]),
+        (JSON_LINES.replace("4.0e3", "NaN"), ["line 4", "not valid JSON"]),
+        (JSON_LINES.replace("1500}", "1500"), ["line 1", "not valid JSON"]),
+        (JSON_LINES.replace("\"bytes\": 0,", ""), ["line 3: column \"bytes\"", "missing"]),
+        (format!("[{}]", JSON_LINES.replace('\n', ",")), ["line 1", "one JSON object a line"]),
+        (LOG.replace(" 400 - \"-\" \"cut short", ""), ["line 3", "expected a log entry"]),
+        (format!("half a line\n{LOG}"), ["line 1", "expected a log entry"]),
+        ("time,client,bytes\n".into(), ["standard input", "no requests"]),
         ("\n \n".into(), ["standard input", "empty"]),
         ("\x1f\u{8b}\x08\0\0".into(), ["standard input", "not text"]),
     ] {
@@ -295,34 +192,18 @@ fn what_is_ambiguous_is_not_guessed() {
     assert_reads(&points, &["--decimal", "comma"]);
     for (file, parts) in [
         (points, ["line 3", "could be 2 or 2000: pass --decimal"]),
+        (with_times("time", |s| s.to_string()), ["line 2", "--time-unit"]),
         (
-            with_times("time", |s| s.to_string()),
-            ["line 2", "--time-unit"],
-        ),
-        (
-            with_times("ts", |s| {
-                (1_706_693_400 * 1000_u64.pow(s as u32)).to_string()
-            }),
+            with_times("ts", |s| (1_706_693_400 * 1000_u64.pow(s as u32)).to_string()),
             ["line 3", "--time-unit"],
         ),
+        (with_times("request_time", |s| s.to_string()), ["--time", "\"request_time\", \"client\""]),
         (
-            with_times("request_time", |s| s.to_string()),
-            ["--time", "\"request_time\", \"client\""],
-        ),
-        (
-            with_times("start,end", |s| {
-                [&format!("2024-01-31T09:30:0{s}")[..]; 2].join(",")
-            }),
+            with_times("start,end", |s| [&format!("2024-01-31T09:30:0{s}")[..]; 2].join(",")),
             ["--time", "\"start\", \"end\""],
         ),
-        (
-            CLEAN.replace("bytes", "size"),
-            ["no column is named \"bytes\"", "\"size\""],
-        ),
-        (
-            CLEAN.replace("client", "bytes"),
-            ["could be any of", "\"bytes\", \"bytes\""],
-        ),
+        (CLEAN.replace("bytes", "size"), ["no column is named \"bytes\"", "\"size\""]),
+        (CLEAN.replace("client", "bytes"), ["could be any of", "\"bytes\", \"bytes\""]),
     ] {
         assert_fails(&args(&[]), file, &parts);
     }

@@ -8,9 +8,7 @@ use tempfile::NamedTempFile;
 /// Runs a shell line in which `$REPLAY` replays that many rows, and returns what it printed.
 fn shell(line: &str, rows: usize) -> String {
     let mut trace = "time_ms,user\n".to_owned();
-    (0..rows)
-        .rev()
-        .for_each(|row| writeln!(trace, "{row},{}", row % 100).unwrap());
+    (0..rows).rev().for_each(|row| writeln!(trace, "{row},{}", row % 100).unwrap());
     let file = NamedTempFile::new().unwrap();
     std::fs::write(&file, trace).unwrap();
 
@@ -39,12 +37,6 @@ fn a_terminal_shows_progress() {
     if Command::new("script").arg("--version").output().is_err() {
         return eprintln!("skipped: `script` is not installed");
     }
-    let shown = shell(
-        "script --quiet --return --command '$REPLAY' /dev/null",
-        70_000,
-    );
-    assert!(
-        shown.contains("reading") && shown.contains("replaying"),
-        "{shown:?}"
-    );
+    let shown = shell("script --quiet --return --command '$REPLAY' /dev/null", 70_000);
+    assert!(shown.contains("reading") && shown.contains("replaying"), "{shown:?}");
 }

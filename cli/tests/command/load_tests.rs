@@ -18,19 +18,14 @@ fn table(header: &str, row: impl Fn(u32, f64, f64) -> String) -> String {
 }
 
 fn clean(header: &str) -> String {
-    table(header, |load, throughput, latency| {
-        format!("{load},{throughput},{latency}")
-    })
+    table(header, |load, throughput, latency| format!("{load},{throughput},{latency}"))
 }
 
 #[test]
 fn the_proposal_is_a_margin_below_the_knee() {
     let file = clean("load,throughput,latency_ms");
     let text = printed(&["tune"], &file);
-    assert!(
-        text.contains("The knee is at 3,000 a second") && text.contains("1.5 s"),
-        "{text}"
-    );
+    assert!(text.contains("The knee is at 3,000 a second") && text.contains("1.5 s"), "{text}");
     assert_eq!(text.lines().last(), Some(PROPOSAL));
     for margin in ["50", "50%"] {
         let line = &json(&["tune", "--margin", margin], &file)[0];
@@ -52,28 +47,17 @@ fn headings_and_units_can_be_written_in_many_ways() {
         clean("rps,achievedRps,Response Time"),
         clean("users,QPS,p95Ms\n-,req/s,ms"),
         clean("load,throughput,latency") + "0,0,0\n2000,10,9000\n2000,2000,1\n",
-        clean("load;throughput;latency")
-            .replace(',', ";")
-            .replace('.', ","),
+        clean("load;throughput;latency").replace(',', ";").replace('.', ","),
         table("connections,Requests/sec,99%", |l, t, ms| {
             format!("{l},{}k,{}", t / 1e3, as_wrk(ms))
         }),
-        table("load,throughput,latency", |l, t, ms| {
-            format!("{l} rps,{}/min,{ms} ms", t * 60.0)
+        table("load,throughput,latency", |l, t, ms| format!("{l} rps,{}/min,{ms} ms", t * 60.0)),
+        table("load,throughput (req/min),latency", |l, t, ms| format!("{l},{},{ms}", t * 60.0)),
+        table("load,throughput (krps),latency", |l, t, ms| format!("{l},{},{ms}", t / 1e3)),
+        table("time,cpu load,p50,p99,p99.9,errors/s,throughput,rate", |l, t, ms| {
+            format!("2024-01-31T09:30:00,1,1,{ms},1,0,{t},{l}")
         }),
-        table("load,throughput (req/min),latency", |l, t, ms| {
-            format!("{l},{},{ms}", t * 60.0)
-        }),
-        table("load,throughput (krps),latency", |l, t, ms| {
-            format!("{l},{},{ms}", t / 1e3)
-        }),
-        table(
-            "time,cpu load,p50,p99,p99.9,errors/s,throughput,rate",
-            |l, t, ms| format!("2024-01-31T09:30:00,1,1,{ms},1,0,{t},{l}"),
-        ),
-        table("", |l, t, ms| {
-            format!(r#"{{"load": {l}, "throughput": {t}, "latency": {ms}}}"#)
-        }),
+        table("", |l, t, ms| format!(r#"{{"load": {l}, "throughput": {t}, "latency": {ms}}}"#)),
     ] {
         assert_eq!(json(&["tune"], &file)[0]["policy"], PROPOSAL, "{file}");
     }
@@ -83,25 +67,15 @@ fn headings_and_units_can_be_written_in_many_ways() {
 
 #[test]
 fn a_slow_service_gets_a_longer_period() {
-    let file = table("load,throughput,latency", |l, t, ms| {
-        format!("{l},{},{ms}", t / 2e3)
-    });
-    assert_eq!(
-        json(&["tune"], file)[0]["policy"],
-        "token-bucket 72/min burst 1"
-    );
+    let file = table("load,throughput,latency", |l, t, ms| format!("{l},{},{ms}", t / 2e3));
+    assert_eq!(json(&["tune"], file)[0]["policy"], "token-bucket 72/min burst 1");
 }
 
 #[test]
 fn without_a_knee_nothing_is_proposed() {
-    let file = table("load,throughput,latency", |load, _, ms| {
-        format!("{load},{load},{ms}")
-    });
+    let file = table("load,throughput,latency", |load, _, ms| format!("{load},{load},{ms}"));
     let text = printed(&["tune"], &file);
-    assert!(
-        text.contains("no knee: throughput still grows") && !text.contains("bucket"),
-        "{text}"
-    );
+    assert!(text.contains("no knee: throughput still grows") && !text.contains("bucket"), "{text}");
     assert!(json(&["tune"], &file)[0]["policy"].is_null());
 }
 
@@ -109,29 +83,16 @@ fn without_a_knee_nothing_is_proposed() {
 fn what_cannot_be_read_is_named() {
     let file = clean("load,throughput,latency");
     for (file, parts) in [
-        (
-            file.replace("0.75", "0.75ms"),
-            ["line 5", "only one has a unit"],
-        ),
+        (file.replace("0.75", "0.75ms"), ["line 5", "only one has a unit"]),
         (file.replace("0.75", "-1"), ["line 5", "negative"]),
         (file.replace("1999.5", "NaN"), ["line 5", "not a number"]),
         (file.replace("1999.5", "1.2M"), ["line 5", "unknown unit"]),
-        (
-            file.replace("1999.5", "12 MB/s"),
-            ["line 5", "unknown unit"],
-        ),
+        (file.replace("1999.5", "12 MB/s"), ["line 5", "unknown unit"]),
         (file.replace("latency", "notes"), ["--latency", "\"notes\""]),
-        (
-            file.replace("load", "throughput 2"),
-            ["--throughput", "\"throughput 2\""],
-        ),
+        (file.replace("load", "throughput 2"), ["--throughput", "\"throughput 2\""]),
     ] {
         assert_fails(&["tune"], file, &parts);
     }
     assert_fails(&["tune", "--refuse", "1%"], &file, &["this is a load test"]);
-    assert_fails(
-        &["tune", "--refuse", "1%", "--margin", "5%"],
-        &file,
-        &["cannot be used with"],
-    );
+    assert_fails(&["tune", "--refuse", "1%", "--margin", "5%"], &file, &["cannot be used with"]);
 }

@@ -20,30 +20,16 @@ fn command(args: &[&str], input: impl AsRef<[u8]>) -> Command {
     file.write_all(input.as_ref()).unwrap();
     file.rewind().unwrap();
     let mut command = Command::new(env!("CARGO_BIN_EXE_ratesluice"));
-    command
-        .args(args)
-        .stdin(Stdio::from(file))
-        .env_remove("CLICOLOR_FORCE");
+    command.args(args).stdin(Stdio::from(file)).env_remove("CLICOLOR_FORCE");
     command
 }
 
 /// What a run that must succeed prints.
 #[track_caller]
 fn printed(args: &[&str], input: impl AsRef<[u8]>) -> String {
-    let Output {
-        status,
-        stdout,
-        stderr,
-    } = command(args, &input).output().unwrap();
-    let start: String = String::from_utf8_lossy(input.as_ref())
-        .chars()
-        .take(300)
-        .collect();
-    assert_eq!(
-        String::from_utf8_lossy(&stderr),
-        "",
-        "{args:?} on {start:?}"
-    );
+    let Output { status, stdout, stderr } = command(args, &input).output().unwrap();
+    let start: String = String::from_utf8_lossy(input.as_ref()).chars().take(300).collect();
+    assert_eq!(String::from_utf8_lossy(&stderr), "", "{args:?} on {start:?}");
     assert!(status.success());
     String::from_utf8(stdout).unwrap()
 }
@@ -52,25 +38,15 @@ fn printed(args: &[&str], input: impl AsRef<[u8]>) -> String {
 #[track_caller]
 fn json(args: &[&str], input: impl AsRef<[u8]>) -> Vec<Value> {
     let lines = printed(&[args, &["--json"]].concat(), input);
-    lines
-        .lines()
-        .map(|line| serde_json::from_str(line).unwrap())
-        .collect()
+    lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
 /// Checks that a run fails, prints no result, and says each of `parts`.
 #[track_caller]
 fn assert_fails(args: &[&str], input: impl AsRef<[u8]>, parts: &[&str]) {
-    let Output {
-        status,
-        stdout,
-        stderr,
-    } = command(args, input).output().unwrap();
+    let Output { status, stdout, stderr } = command(args, input).output().unwrap();
     let message = String::from_utf8(stderr).unwrap();
-    assert!(
-        matches!(status.code(), Some(1 | 2)),
-        "{status} in place of {parts:?}: {message}"
-    );
+    assert!(matches!(status.code(), Some(1 | 2)), "{status} in place of {parts:?}: {message}");
     assert!(stdout.is_empty());
     for part in parts {
         assert!(message.contains(part), "{part:?} is not in: {message}");
@@ -87,8 +63,5 @@ fn drawn(args: &[&str], input: &str) -> String {
 
 /// One field of each line.
 fn each(lines: &[Value], field: &str) -> Vec<u64> {
-    lines
-        .iter()
-        .map(|line| line[field].as_u64().unwrap())
-        .collect()
+    lines.iter().map(|line| line[field].as_u64().unwrap()).collect()
 }

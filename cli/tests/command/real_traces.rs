@@ -4,12 +4,7 @@ use std::path::Path;
 
 use crate::{each, json};
 
-const WINDOWS: [&str; 4] = [
-    "sliding-window",
-    "sliding-log",
-    "weighted-window",
-    "fixed-window",
-];
+const WINDOWS: [&str; 4] = ["sliding-window", "sliding-log", "weighted-window", "fixed-window"];
 
 /// Replays a trace through all six algorithms, and checks the requests and the cost granted.
 fn check(
@@ -19,9 +14,7 @@ fn check(
     granted: [u64; 6],
     cost: [u64; 6],
 ) {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("../../shared/traces")
-        .join(file);
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/traces").join(file);
     if !path.exists() {
         return eprintln!("skipped: {} is absent", path.display());
     }
@@ -51,20 +44,12 @@ fn llm_tokens() {
         &["--cost", "ContextTokens+GeneratedTokens"],
         ("400000/min", 100_000),
         [6485, 6485, 5430, 5473, 6202, 6042],
-        [
-            10_464_904, 10_464_904, 10_934_350, 10_945_606, 11_191_507, 12_532_243,
-        ],
+        [10_464_904, 10_464_904, 10_934_350, 10_945_606, 11_191_507, 12_532_243],
     );
 }
 
 #[test]
 fn web_clients() {
     let granted = [9218, 9267, 9000, 9000, 8925, 9039];
-    check(
-        "web-access.log",
-        &["--key", "client"],
-        ("10/30s", 5),
-        granted,
-        granted,
-    );
+    check("web-access.log", &["--key", "client"], ("10/30s", 5), granted, granted);
 }

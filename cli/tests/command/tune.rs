@@ -25,10 +25,7 @@ fn proposal(trace: &str, options: &[&str]) -> Policy {
 }
 
 fn refusals(trace: &str, policies: impl IntoIterator<Item = Policy>) -> Vec<u64> {
-    let policies: Vec<String> = policies
-        .into_iter()
-        .map(|p| format!("--policy={p}"))
-        .collect();
+    let policies: Vec<String> = policies.into_iter().map(|p| format!("--policy={p}")).collect();
     let mut args = [&["replay"], &COLUMNS[..]].concat();
     args.extend(policies.iter().map(String::as_str));
     each(&json(&args, trace), "refused")
@@ -61,10 +58,7 @@ fn a_small_limit_is_found_although_larger_ones_refuse_more() {
     let trace = format!("time_s,cost,user\n0,9,a\n{}", "0,1,a\n".repeat(5));
     let window = |n| Policy::fixed_window(Rate::per_second(n));
     assert_eq!(refusals(&trace, [5, 9, 13].map(window)), [1, 5, 1]);
-    assert_eq!(
-        proposal(&trace, &["--refuse", "17", "--algorithm", "fixed-window"]),
-        window(5)
-    );
+    assert_eq!(proposal(&trace, &["--refuse", "17", "--algorithm", "fixed-window"]), window(5));
 
     let trace = format!("time_s,cost,user\n0,7,a\n{}", "0,1,a\n".repeat(5));
     assert_eq!(proposal(&trace, &["--refuse", "17"]).limit(), 5);
@@ -73,19 +67,9 @@ fn a_small_limit_is_found_although_larger_ones_refuse_more() {
 #[test]
 fn every_window_can_be_sized() {
     let trace = random_trace(1, &[1, 2, 9]);
-    for name in [
-        "sliding-window",
-        "sliding-log",
-        "weighted-window",
-        "fixed-window",
-    ] {
-        let policy = proposal(
-            &trace,
-            &["--refuse", "10", "--algorithm", name, "--per", "2s"],
-        );
-        assert_smallest(&trace, 4, policy.limit(), |n| {
-            format!("{name} {n}/2s").parse().unwrap()
-        });
+    for name in ["sliding-window", "sliding-log", "weighted-window", "fixed-window"] {
+        let policy = proposal(&trace, &["--refuse", "10", "--algorithm", name, "--per", "2s"]);
+        assert_smallest(&trace, 4, policy.limit(), |n| format!("{name} {n}/2s").parse().unwrap());
     }
 }
 
@@ -93,9 +77,7 @@ fn every_window_can_be_sized() {
 fn the_rate_or_the_burst_can_be_kept() {
     let trace = random_trace(2, &[1]);
     let policy = proposal(&trace, &["--rate", "2/s", "--algorithm", "leaky-bucket"]);
-    assert_smallest(&trace, 0, policy.limit(), |n| {
-        Policy::leaky_bucket(Rate::per_second(2), n)
-    });
+    assert_smallest(&trace, 0, policy.limit(), |n| Policy::leaky_bucket(Rate::per_second(2), n));
     let policy = proposal(&trace, &["--burst", "9"]);
     assert_smallest(&trace, 0, policy.rate().count(), |n| {
         Policy::token_bucket(Rate::per_second(n), 9)
@@ -105,35 +87,18 @@ fn the_rate_or_the_burst_can_be_kept() {
 #[test]
 fn the_alternatives_trade_rate_for_burst_within_the_share() {
     let trace = random_trace(3, &[1]);
-    let lines = json(
-        &[&["tune", "--refuse", "5%"], &COLUMNS[..]].concat(),
-        &trace,
-    );
-    let policies: Vec<Policy> = lines
-        .iter()
-        .map(|line| line["policy"].as_str().unwrap().parse().unwrap())
-        .collect();
+    let lines = json(&[&["tune", "--refuse", "5%"], &COLUMNS[..]].concat(), &trace);
+    let policies: Vec<Policy> =
+        lines.iter().map(|line| line["policy"].as_str().unwrap().parse().unwrap()).collect();
     assert!(policies.len() > 1 && policies.is_sorted_by(|a, b| a.limit() > b.limit()));
-    assert!(
-        refusals(&trace, policies)
-            .iter()
-            .all(|&refused| refused <= 2)
-    );
+    assert!(refusals(&trace, policies).iter().all(|&refused| refused <= 2));
 }
 
 #[test]
 fn an_impossible_goal_is_an_error() {
     let trace = "time_s\n0\n0\n0\n";
-    assert_fails(
-        &["tune", "--burst", "2"],
-        trace,
-        &["with a burst of 2, no rate"],
-    );
+    assert_fails(&["tune", "--burst", "2"], trace, &["with a burst of 2, no rate"]);
     assert_fails(&["tune", "--refuse", "0.5"], trace, &["0.5% or 50%"]);
     assert_fails(&["tune", "--refuse", "100%"], trace, &["below 100%"]);
-    assert_fails(
-        &["tune", "--algorithm", "fixed-window", "--burst", "2"],
-        trace,
-        &["no burst"],
-    );
+    assert_fails(&["tune", "--algorithm", "fixed-window", "--burst", "2"], trace, &["no burst"]);
 }

@@ -66,14 +66,8 @@ impl fmt::Display for NoKnee {
 pub fn steps(runs: &[Run]) -> Vec<Run> {
     let mut runs: Vec<Run> = runs.iter().copied().filter(|run| run.load > 0.0).collect();
     runs.sort_by(|a, b| a.load.total_cmp(&b.load));
-    let steps: Vec<Run> = runs
-        .chunk_by(|a, b| a.load == b.load)
-        .map(typical)
-        .collect();
-    steps
-        .chunks(steps.len().div_ceil(MAX_STEPS).max(1))
-        .map(typical)
-        .collect()
+    let steps: Vec<Run> = runs.chunk_by(|a, b| a.load == b.load).map(typical).collect();
+    steps.chunks(steps.len().div_ceil(MAX_STEPS).max(1)).map(typical).collect()
 }
 
 /// Finds the knee among [`steps`].
@@ -93,12 +87,7 @@ pub fn find(steps: &[Run]) -> Result<Knee, NoKnee> {
     if latency_above <= LATENCY_CLIMB * latency_below {
         return Err(NoKnee::LatencyIsFlat);
     }
-    Ok(Knee {
-        load: steps[reached].load,
-        throughput,
-        latency_below,
-        latency_above,
-    })
+    Ok(Knee { load: steps[reached].load, throughput, latency_below, latency_above })
 }
 
 /// The steps, divided into a rise and a plateau.
@@ -134,10 +123,7 @@ impl Split<'_> {
         let scatter = spread(self.rising.iter().map(efficiency)) / self.rising.len() as f64;
         let beyond_noise = 1.0 + (6.0 * scatter).clamp(LEAST_NOISE, MOST_NOISE);
         let highest = self.steps[self.steps.len() - 1].load;
-        let well_below = self
-            .steps
-            .iter()
-            .rposition(|run| run.load * beyond_noise <= highest);
+        let well_below = self.steps.iter().rposition(|run| run.load * beyond_noise <= highest);
         let last_runs = &self.steps[well_below.unwrap_or(0).min(self.rising.len())..];
         efficiency(&self.overloaded) * beyond_noise <= self.slope
             && growth(last_runs) <= STALLED_GROWTH
@@ -148,10 +134,8 @@ impl Split<'_> {
     fn capacity(&self) -> f64 {
         let start = &self.flat[..self.flat.len().min(5)];
         let half_way = (typical(self.rising).latency * self.overloaded.latency).sqrt();
-        let healthy = self
-            .rising
-            .iter()
-            .filter(|run| !self.is_fluke(run) && run.latency <= half_way);
+        let healthy =
+            self.rising.iter().filter(|run| !self.is_fluke(run) && run.latency <= half_way);
         let runs = healthy.copied().chain([typical(start), typical(self.flat)]);
         runs.map(|run| run.throughput).fold(0.0, f64::max)
     }
@@ -174,11 +158,7 @@ fn misfit((rising, flat): (&[Run], &[Run])) -> f64 {
 fn spread(values: impl Iterator<Item = f64> + Clone) -> f64 {
     let middle = median(values.clone());
     let distance = |value: f64| {
-        if value == middle {
-            0.0
-        } else {
-            (value / middle).ln().abs().min(1.0)
-        }
+        if value == middle { 0.0 } else { (value / middle).ln().abs().min(1.0) }
     };
     values.map(distance).sum()
 }

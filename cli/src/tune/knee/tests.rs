@@ -1,4 +1,3 @@
-
 use super::*;
 
 /// Runs at these loads against a service that queues what exceeds 1,000 a second.
@@ -37,21 +36,14 @@ fn under_noise(runs: &[Run]) -> impl Iterator<Item = Result<f64, NoKnee>> {
 fn noise_and_order_do_not_move_the_knee() {
     let capped = |load: f64| load.min(1e3);
     let collapsing = |load: f64| {
-        if load <= 1e3 {
-            load
-        } else {
-            (2e3 - load).max(0.0)
-        }
+        if load <= 1e3 { load } else { (2e3 - load).max(0.0) }
     };
     let doubling = || (0..9).map(|power| 31.25 * f64::from(1 << power));
     let tests = [
         service(by_steps_of(200, 2_000), capped),
         service(by_steps_of(50, 1_500), capped),
         service(by_steps_of(300, 9_000), capped),
-        service(
-            by_steps_of(200, 1_600).chain(by_steps_of(200, 1_600)),
-            capped,
-        ),
+        service(by_steps_of(200, 1_600).chain(by_steps_of(200, 1_600)), capped),
         service(by_steps_of(200, 2_400), collapsing),
         service(doubling(), capped),
         service(doubling(), |load| 1e3 * (load / 1e3).tanh()),
@@ -86,11 +78,7 @@ fn connections_serve_as_load() {
     // The Universal Scalability Law: this throughput peaks at 9,038 with 31 connections.
     let run = |load: f64| {
         let latency = 1.0 + 0.05 * (load - 1.0) + 0.001 * load * (load - 1.0);
-        Run {
-            load,
-            throughput: 1e3 * load / latency,
-            latency,
-        }
+        Run { load, throughput: 1e3 * load / latency, latency }
     };
     let runs: Vec<Run> = by_steps_of(1, 64).map(run).collect();
     assert!(matches!(knee_of(&runs), Ok(8_000.0..9_038.0)));
