@@ -1,0 +1,50 @@
+//! The cases.
+
+mod decisions;
+mod flood;
+mod keyed;
+mod sweep;
+mod waiting;
+
+use crate::harness::{Report, Table};
+
+/// Measurements that are asked for by one name.
+#[derive(Clone, Copy, Debug)]
+pub struct Section {
+    /// The name on the command line.
+    pub name: &'static str,
+    /// What is measured by repeating one call.
+    pub tables: fn() -> Vec<Table>,
+    /// What is measured by playing a scenario through.
+    scenarios: &'static [fn(&mut Report)],
+}
+
+impl Section {
+    /// Measures and prints the rows that `report` wants.
+    pub fn print(&self, report: &mut Report) {
+        for table in (self.tables)() {
+            table.print(report);
+        }
+        for scenario in self.scenarios {
+            scenario(report);
+        }
+    }
+}
+
+/// Every section, in the order of printing.
+pub const SECTIONS: [Section; 5] = [
+    Section { name: "core", tables: decisions::throughput, scenarios: &[] },
+    Section { name: "latency", tables: decisions::latency, scenarios: &[] },
+    Section {
+        name: "waiting",
+        tables: waiting::tables,
+        scenarios: &[
+            waiting::allocations,
+            waiting::fairness,
+            waiting::pacing,
+            waiting::abandonment,
+        ],
+    },
+    Section { name: "keyed", tables: keyed::tables, scenarios: &[keyed::memory, flood::flood] },
+    Section { name: "sweep", tables: sweep::tables, scenarios: &[sweep::long_idle, sweep::memory] },
+];
