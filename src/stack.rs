@@ -198,7 +198,8 @@ impl<'a> Stack<'a> {
 
     #[inline(never)]
     fn take(&mut self) -> Result<(), Denied> {
-        self.check()?;
+        self.check()
+            .inspect_err(|&denied| self.claims[denied.index()].target.note_refusal(denied))?;
         let mut refusal = Ok(());
         let take = |target: Target<'a>, total| {
             target.take(total).map_err(|denied| refusal = Err(denied)).ok()

@@ -62,7 +62,7 @@ impl ManualClock {
 
     /// Sets any time, an earlier one too, as cores that disagree would.
     #[cfg(test)]
-    pub(crate) fn set(&self, to: Duration) {
+    pub(super) fn set(&self, to: Duration) {
         self.time.store(Nanos::from(to).0, Release);
     }
 }

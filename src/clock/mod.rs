@@ -3,6 +3,8 @@
 mod coarse;
 mod manual;
 mod system;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
 use std::sync::Arc;

@@ -7,7 +7,7 @@
 use super::gate::{Gated, Pause};
 use super::line::{Line, Wakes};
 use super::turns::MakeUp;
-use crate::algorithm::step::{Adjust, ClearAt};
+use crate::algorithm::step::{Adjust, Available, ClearAt};
 use crate::algorithm::{Body, Log, Rule, State, Step, Word};
 use crate::clock::Clock;
 use crate::policy::HORIZON;
@@ -81,9 +81,17 @@ impl<'a> Site<'a> {
             }),
         };
         let (now, salt) = (self.clock.read(), self.salt);
-        let mut cell = Locked { hold, wakes, rule: self.rule, body: self.body, now, salt };
+        let mut cell = Locked {
+            hold,
+            wakes,
+            rule: self.rule,
+            body: self.body,
+            now,
+            salt,
+            keep: self.rule.always_locks(),
+        };
         let out = with(&mut cell);
-        if !self.rule.always_locks() && cell.hold.is_quiet(now) {
+        if !cell.keep && cell.hold.is_quiet(now) {
             // Release: publishes what was written to the ring and the rule.
             self.word.store(cell.hold.word.load(Relaxed) ^ cell.salt, Release);
             *kept = None;
@@ -103,6 +111,8 @@ pub(crate) struct Locked<'a> {
     now: Nanos,
     /// What the word goes back with.
     pub(super) salt: u64,
+    /// Whether the cell stays held, even if the word alone could take over.
+    pub(super) keep: bool,
 }
 
 impl Locked<'_> {
@@ -157,6 +167,11 @@ impl Locked<'_> {
         self.hold.pause = Pause::default();
         self.hold.make_up = None;
         self.run(Adjust::Reset);
+    }
+
+    /// If a bucket may have turns still to come, an instant after the last of them.
+    pub(super) fn turns_until(&mut self) -> Option<Nanos> {
+        (self.rule.is_bucket() && self.run(Available) == 0).then(|| self.run(ClearAt))
     }
 
     /// When the cell may be forgotten, as far as can be told now.

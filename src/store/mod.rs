@@ -14,10 +14,10 @@ mod turns;
 
 use std::sync::Arc;
 
-use crate::algorithm::step::{Adjust, Available, Booking, ClearAt, Reserved, Take, TakeHastily};
+use crate::algorithm::step::{Adjust, Booking, Reserved, Take, TakeHastily};
 use crate::algorithm::{Miss, Need, Step};
 use crate::clock::Clock;
-use crate::denied::Denied;
+use crate::denied::{Denied, Reason};
 use crate::units::Nanos;
 use absent::Absent;
 use hold::Locked;
@@ -193,15 +193,18 @@ impl<'a> Target<'a> {
         let _ = self.locked(Need::Nothing, |cell| {
             match self {
                 Target::Single(single) => drop(single.next_era()),
-                Target::Key(keys, key) => {
-                    // While anything is available, no turn is still to come.
-                    let has_turns = cell.rule().is_bucket() && cell.run(Available) == 0;
-                    keys.void(key, has_turns.then(|| cell.run(ClearAt)));
-                }
+                Target::Key(keys, key) => keys.void(key, cell.turns_until()),
             }
             cell.reset();
         });
         self.note_credit();
+    }
+
+    /// Counts a refusal that was found by looking, and never got as far as asking for a cell.
+    pub(crate) fn note_refusal(self, denied: Denied) {
+        if let (Target::Key(keys, _), Reason::TooManyKeys) = (self, denied.reason()) {
+            keys.note_turned_away();
+        }
     }
 
     fn note_credit(self) {

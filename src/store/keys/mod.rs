@@ -90,6 +90,10 @@ impl Keys {
         self.turned_away.load(Relaxed)
     }
 
+    pub(super) fn note_turned_away(&self) {
+        self.turned_away.fetch_add(1, Relaxed);
+    }
+
     pub(crate) fn len(&self) -> usize {
         let mut len = 0;
         self.root.for_each_leaf(&mut |_, leaf, _| len += leaf.keys);
@@ -193,14 +197,17 @@ impl Keys {
         };
         let room = match need {
             Need::RoomFor(cost) if cost > limit => return Err(Absent { limit, room: Ok(()) }),
-            Need::Cell => Ok(node.note_churn()),
+            Need::Cell => {
+                node.note_churn();
+                Ok(())
+            }
             Need::Nothing | Need::RoomFor(_) => self.check_quota(node, leaf, now, wakes),
         };
         if need == Need::Nothing {
             return Err(Absent { limit, room });
         }
         if room.is_err() {
-            self.turned_away.fetch_add(1, Relaxed);
+            self.note_turned_away();
             return Err(Absent { limit, room });
         }
         self.make_space(node, leaf, wakes);

@@ -8,7 +8,7 @@ use crossbeam_utils::CachePadded;
 
 use super::{Fingerprint, Keys};
 use crate::algorithm::Rule;
-use crate::policy::{HORIZON, Policy, PolicyError};
+use crate::policy::{Policy, PolicyError};
 use crate::store::Era;
 use crate::store::line::Wakes;
 use crate::sync::{AcqRel, Acquire, AtomicU64, Mutex, Release, lock};
@@ -111,10 +111,15 @@ impl Keys {
         let (table, own) = (leaf.table().clone(), policy.map(Rule::new));
         if table.own_rule(index) != own.as_ref() {
             // An entry's rule never changes, so the cell moves to another.
+            let turns_until = leaf.hold(index, self, &mut wakes, |cell| {
+                // Or a reservation could be made between this and the move.
+                cell.keep = true;
+                cell.turns_until()
+            });
             let hold = leaf.take_hold(index);
             leaf.receive(&table, (index, key), hold, own, self, &mut wakes);
             leaf.keys -= 1;
-            self.void(key, table.rule.is_bucket().then(|| self.clock.read() + HORIZON.into()));
+            self.void(key, turns_until);
             node.note_churn();
         }
     }
