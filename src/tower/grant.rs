@@ -1,0 +1,49 @@
+//! The handler's hold on its request's charge.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::store::Settle;
+use crate::sync::{Mutex, lock};
+
+/// Lets a handler replace its request's estimated cost by the actual one.
+///
+/// A [`settleable`](super::RateLimitLayer::settleable) layer puts one in the extensions of every
+/// request that it lets through. Dropping it keeps the charge.
+///
+/// ```
+/// use axum::Extension;
+/// use ratesluice::tower::RequestGrant;
+///
+/// async fn search(Extension(grant): Extension<RequestGrant>) -> String {
+///     let rows = ["first", "second"];
+///     grant.settle(rows.len() as u64);
+///     rows.join("\n")
+/// }
+/// ```
+#[derive(Clone)]
+pub struct RequestGrant(Arc<Mutex<Option<Settle>>>);
+
+impl RequestGrant {
+    pub(super) fn new(settle: Option<Settle>) -> RequestGrant {
+        RequestGrant(Arc::new(Mutex::new(settle)))
+    }
+
+    /// Settles the request at `actual` in each of the layer's limits, as
+    /// [`Grant::settle`](crate::Grant::settle) does.
+    ///
+    /// Only the first call counts, among all clones. It does nothing for a request that was not
+    /// charged: an exempt one, or one that a dry run would have refused.
+    pub fn settle(&self, actual: u64) {
+        let unsettled = lock(&self.0).take();
+        if let Some(settle) = unsettled {
+            settle(actual);
+        }
+    }
+}
+
+impl fmt::Debug for RequestGrant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RequestGrant").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,82 @@
+//! Whose allowance a request spends.
+
+use std::borrow::Cow;
+use std::hash::{Hash, Hasher};
+use std::net::IpAddr;
+
+use http::{HeaderMap, HeaderName};
+
+/// The key that a request is counted under.
+///
+/// It hashes as the value that it holds. So `keyed.key(&address)`, `keyed.key("text")` and
+/// `keyed.key(&number)` reach the state that the layer uses, to pause a client or to give it a
+/// policy of its own.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum RequestKey<'a> {
+    /// An address. The layer gives an IPv6 client's with the bits after its prefix cleared.
+    Address(IpAddr),
+    /// Text, such as an API key or a user's name.
+    Text(Cow<'a, str>),
+    /// A number, such as an account's.
+    Number(u64),
+    /// The one key shared by all requests that have neither a key nor an address.
+    Unknown,
+}
+
+impl<'a> RequestKey<'a> {
+    /// Copies borrowed text, so that the key can outlive its request.
+    pub fn into_owned(self) -> RequestKey<'static> {
+        match self {
+            RequestKey::Address(address) => RequestKey::Address(address),
+            RequestKey::Text(text) => RequestKey::Text(Cow::Owned(text.into_owned())),
+            RequestKey::Number(number) => RequestKey::Number(number),
+            RequestKey::Unknown => RequestKey::Unknown,
+        }
+    }
+
+    /// A repeated header is no key: the application may read another line than the layer would,
+    /// and a client could then vary the one that is counted.
+    pub(super) fn from_header(headers: &'a HeaderMap, name: &HeaderName) -> Option<RequestKey<'a>> {
+        let mut lines = headers.get_all(name).iter();
+        let text = str::from_utf8(lines.next()?.as_bytes().trim_ascii()).ok()?;
+        (!text.is_empty() && lines.next().is_none()).then(|| text.into())
+    }
+}
+
+impl Hash for RequestKey<'_> {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        match self {
+            RequestKey::Address(address) => address.hash(state),
+            RequestKey::Text(text) => text.hash(state),
+            RequestKey::Number(number) => number.hash(state),
+            // Every other key writes something, even the empty text.
+            RequestKey::Unknown => {}
+        }
+    }
+}
+
+impl From<IpAddr> for RequestKey<'_> {
+    fn from(address: IpAddr) -> Self {
+        RequestKey::Address(address)
+    }
+}
+
+impl<'a> From<&'a str> for RequestKey<'a> {
+    fn from(text: &'a str) -> Self {
+        RequestKey::Text(text.into())
+    }
+}
+
+impl From<String> for RequestKey<'_> {
+    fn from(text: String) -> Self {
+        RequestKey::Text(text.into())
+    }
+}
+
+impl From<u64> for RequestKey<'_> {
+    fn from(number: u64) -> Self {
+        RequestKey::Number(number)
+    }
+}

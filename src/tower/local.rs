@@ -1,0 +1,112 @@
+//! The in-process stores, alone or as one atomic stack.
+
+use std::time::Duration;
+
+use super::RequestKey;
+use super::store::{Answer, Ask, Settle, Verdict};
+use crate::{
+    Claim, Denied, Grant, Keyed, Limiter, Policy, Reason, Reservation, Status, acquire_all_within,
+    try_acquire_all,
+};
+
+#[derive(Clone, Debug)]
+pub(super) enum Local {
+    Single(Limiter),
+    Keyed(Keyed<RequestKey<'static>>),
+}
+
+/// Calls a verb on the limiter, or on the request's key.
+macro_rules! on_cell {
+    ($local:expr, $key:expr, $($verb:tt)+) => {
+        match $local {
+            Local::Single(limiter) => limiter.$($verb)+,
+            Local::Keyed(keyed) => keyed.key($key).$($verb)+,
+        }
+    };
+}
+
+impl Local {
+    pub fn policy(&self) -> Policy {
+        match self {
+            Local::Single(limiter) => limiter.policy(),
+            Local::Keyed(keyed) => keyed.policy(),
+        }
+    }
+
+    #[inline]
+    pub fn decide(&self, ask: Ask<'_>) -> Answer {
+        match on_cell!(self, ask.key, try_acquire(ask.cost)) {
+            Err(denied) if may_wait(denied, ask.max_wait) && ask.dry_run => self.book(ask),
+            Err(denied) if may_wait(denied, ask.max_wait) => wait([self], ask),
+            tried => Answer::Now(verdict([self], ask, tried.map(|grant| [grant]))),
+        }
+    }
+
+    /// Charges both or neither.
+    pub fn decide_with(&self, other: &Local, ask: Ask<'_>) -> Answer {
+        let stack = [self, other];
+        match try_acquire_all(stack.map(|local| local.claim(ask))) {
+            Err(denied) if may_wait(denied, ask.max_wait) => wait(stack, ask),
+            tried => Answer::Now(verdict(stack, ask, tried)),
+        }
+    }
+
+    /// The refusal that `decide` would give with no wait, if any.
+    pub fn foresee_refusal(&self, ask: Ask<'_>) -> Option<Verdict> {
+        let denied = on_cell!(self, ask.key, peek(ask.cost)).err()?;
+        Some(verdict([self], ask, Err(denied)))
+    }
+
+    /// A dry run takes the turn that the request would have waited for, so that the line fills
+    /// as it would in earnest.
+    fn book(&self, ask: Ask<'_>) -> Answer {
+        let booked = on_cell!(self, ask.key, reserve(ask.cost, ask.max_wait));
+        Answer::Now(verdict([self], ask, booked.map(Reservation::into_grant).map(|grant| [grant])))
+    }
+
+    fn claim<'a>(&'a self, ask: Ask<'a>) -> Claim<'a> {
+        on_cell!(self, ask.key, claim(ask.cost))
+    }
+
+    fn status(&self, key: &RequestKey<'_>) -> (Policy, Status) {
+        (on_cell!(self, key, policy()), on_cell!(self, key, status()))
+    }
+}
+
+/// A full key table has no line to bound the wait, so it is refused at once.
+#[inline]
+fn may_wait(denied: Denied, max_wait: Duration) -> bool {
+    !max_wait.is_zero() && denied.reason() != Reason::TooManyKeys
+}
+
+fn wait<const N: usize>(stack: [&Local; N], ask: Ask<'_>) -> Answer {
+    let stack = stack.map(Local::clone);
+    let ask = ask.detach();
+    Answer::Later(Box::pin(async move {
+        let (stack, ask) = (stack.each_ref(), ask.get());
+        let granted = acquire_all_within(stack.map(|local| local.claim(ask)), ask.max_wait).await;
+        verdict(stack, ask, granted)
+    }))
+}
+
+#[inline]
+fn verdict<const N: usize>(
+    stack: [&Local; N],
+    ask: Ask<'_>,
+    granted: Result<[Grant<'_>; N], Denied>,
+) -> Verdict {
+    let mut verdict = Verdict::from(granted.as_ref().map(drop).map_err(|&denied| denied));
+    if ask.wants_status {
+        let statuses = stack.iter().map(|local| local.status(ask.key));
+        verdict.status = statuses.min_by_key(|(_, status)| status.remaining());
+    }
+    if ask.wants_settle {
+        verdict.settle = granted.ok().map(settle_all);
+    }
+    verdict
+}
+
+fn settle_all<const N: usize>(grants: [Grant<'_>; N]) -> Settle {
+    let grants = grants.map(Grant::into_owned);
+    Box::new(move |actual| grants.into_iter().for_each(|grant| grant.settle(actual)))
+}

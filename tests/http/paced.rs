@@ -1,0 +1,56 @@
+//! The wrapper for clients.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use ratesluice::tower::Paced;
+use ratesluice::{Clock, Denied, Reason};
+use tokio::time::{Instant, sleep, timeout};
+use tower::{Service, ServiceExt, service_fn};
+
+use crate::support::limiter;
+
+/// Answers with the request, and the second at which it was called.
+fn client(
+    policy: &str,
+) -> Paced<impl Service<char, Response = (char, u64), Error = Infallible> + Clone> {
+    let start = Instant::now();
+    let echo =
+        service_fn(move |request| std::future::ready(Ok((request, start.elapsed().as_secs()))));
+    Paced::new(echo, limiter(policy, Clock::tokio()))
+}
+
+#[tokio::test(start_paused = true)]
+async fn clones_send_in_order_at_the_rate() {
+    let client = client("token-bucket 1/s burst 2");
+    let sent =
+        join_all("abcd".chars().map(async |c| client.clone().oneshot(c).await.unwrap())).await;
+    assert_eq!(sent, [('a', 0), ('b', 0), ('c', 1), ('d', 2)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn idle_clones_do_not_save_up_turns() {
+    let mut clients = vec![client("token-bucket 1/s burst 1"); 3];
+    for client in &mut clients {
+        client.ready().await.unwrap();
+    }
+    sleep(Duration::from_secs(10)).await;
+    let sent =
+        join_all(clients.iter_mut().map(async |client| client.call('a').await.unwrap().1)).await;
+    assert_eq!(sent, [10, 11, 12]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cancelled_request_costs_nothing() {
+    let client = client("token-bucket 1/10s burst 1");
+    client.clone().oneshot('a').await.unwrap();
+    timeout(Duration::from_secs(9), client.clone().oneshot('b')).await.unwrap_err();
+    assert_eq!(client.oneshot('c').await.unwrap(), ('c', 10));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_that_can_never_pass_fails_with_the_refusal() {
+    let error = client("0/s").oneshot('a').await.unwrap_err();
+    assert_eq!(error.downcast_ref::<Denied>().unwrap().reason(), Reason::TooCostly);
+}
