@@ -17,9 +17,7 @@ pub struct PolicyError {
 
 impl PolicyError {
     pub(crate) fn new(message: impl Into<String>) -> PolicyError {
-        PolicyError {
-            message: message.into(),
-        }
+        PolicyError { message: message.into() }
     }
 }
 

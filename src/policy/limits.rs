@@ -84,12 +84,7 @@ impl Policy {
     }
 
     fn validate_bucket(&self) -> Result<(), PolicyError> {
-        let Policy {
-            algorithm,
-            rate,
-            limit,
-            ..
-        } = *self;
+        let Policy { algorithm, rate, limit, .. } = *self;
         let (count, period) = (u128::from(rate.count()), rate.period().as_nanos());
         if count == 0 {
             if algorithm == Algorithm::LeakyBucket {
@@ -111,10 +106,7 @@ impl Policy {
         }
         let max_limit = HORIZON.as_nanos() * count / period;
         if u128::from(limit) > max_limit {
-            let (name, horizon) = (
-                algorithm.parameter().unwrap_or_default(),
-                period_text(HORIZON),
-            );
+            let (name, horizon) = (algorithm.parameter().unwrap_or_default(), period_text(HORIZON));
             refuse!(
                 "the {name} at {rate} is at most {max_limit} (what {horizon} allows), not {limit}"
             );
@@ -123,9 +115,7 @@ impl Policy {
     }
 
     fn validate_window(&self) -> Result<(), PolicyError> {
-        let Policy {
-            algorithm, limit, ..
-        } = *self;
+        let Policy { algorithm, limit, .. } = *self;
         if limit > MAX_WINDOW_COUNT {
             refuse!(
                 "the count of a {algorithm} is at most {MAX_WINDOW_COUNT} a period, not {limit}"
@@ -139,7 +129,5 @@ impl Policy {
 }
 
 pub(super) fn slots_out_of_range(slots: u64) -> PolicyError {
-    PolicyError::new(format!(
-        "a sliding-window has 1 to {MAX_SLOTS} slots, not {slots}"
-    ))
+    PolicyError::new(format!("a sliding-window has 1 to {MAX_SLOTS} slots, not {slots}"))
 }

@@ -65,12 +65,7 @@ pub struct Policy {
 
 impl Policy {
     const fn new(algorithm: Algorithm, rate: Rate, limit: u64) -> Policy {
-        Policy {
-            algorithm,
-            rate,
-            limit,
-            slots: 0,
-        }
+        Policy { algorithm, rate, limit, slots: 0 }
     }
 
     /// A bucket that starts full, refills continuously and holds at most `burst`: `token-bucket 50/s burst 20`.
@@ -99,10 +94,7 @@ impl Policy {
     ///
     /// More slots give allowance back sooner, and take more memory.
     pub const fn sliding_window_with_slots(rate: Rate, slots: u32) -> Policy {
-        Policy {
-            slots,
-            ..Policy::new(Algorithm::SlidingWindow, rate, rate.count())
-        }
+        Policy { slots, ..Policy::new(Algorithm::SlidingWindow, rate, rate.count()) }
     }
 
     /// Never more than `n` in any period, with a timestamp per grant: `sliding-log 30/min`.

@@ -32,28 +32,19 @@ impl<'a> Scanner<'a> {
 
     pub(super) fn at_number(&self) -> bool {
         let ahead = self.ahead();
-        ahead
-            .strip_prefix('.')
-            .unwrap_or(ahead)
-            .starts_with(|c: char| c.is_ascii_digit())
+        ahead.strip_prefix('.').unwrap_or(ahead).starts_with(|c: char| c.is_ascii_digit())
     }
 
     /// Takes one of `symbols`, if it is next.
     pub(super) fn symbol(&mut self, symbols: &[char]) -> bool {
-        self.ahead()
-            .strip_prefix(symbols)
-            .map(|rest| self.rest = rest)
-            .is_some()
+        self.ahead().strip_prefix(symbols).map(|rest| self.rest = rest).is_some()
     }
 
     /// Takes a run of letters, in lower case.
     pub(super) fn word(&mut self) -> Option<String> {
         let ahead = self.ahead();
-        let (word, rest) = ahead.split_at(
-            ahead
-                .find(|c: char| !c.is_alphabetic())
-                .unwrap_or(ahead.len()),
-        );
+        let (word, rest) =
+            ahead.split_at(ahead.find(|c: char| !c.is_alphabetic()).unwrap_or(ahead.len()));
         (!word.is_empty()).then(|| {
             self.rest = rest;
             word.to_lowercase()
@@ -70,8 +61,7 @@ impl<'a> Scanner<'a> {
 
     /// Takes the next word if it is one of `words`.
     pub(super) fn keyword(&mut self, words: &[&str]) -> bool {
-        self.known_word(|word| words.contains(&word).then_some(()))
-            .is_some()
+        self.known_word(|word| words.contains(&word).then_some(())).is_some()
     }
 
     /// Takes a decimal such as `1_000`, `1,000` or `0.5`. An error calls it `what`.
@@ -80,9 +70,7 @@ impl<'a> Scanner<'a> {
             return Err(self.expected(what));
         }
         let ahead = self.ahead();
-        let end = ahead
-            .find(|c| !matches!(c, '0'..='9' | '_' | ',' | '.'))
-            .unwrap_or(ahead.len());
+        let end = ahead.find(|c| !matches!(c, '0'..='9' | '_' | ',' | '.')).unwrap_or(ahead.len());
         // A comma at the end is the sentence's, not the number's.
         let text = ahead[..end].trim_end_matches(',');
         self.rest = &ahead[text.len()..];
@@ -129,30 +117,20 @@ pub(super) struct Fraction {
 }
 
 impl Fraction {
-    pub(super) const ONE: Fraction = Fraction {
-        numerator: 1,
-        denominator: 1,
-    };
+    pub(super) const ONE: Fraction = Fraction { numerator: 1, denominator: 1 };
 
     fn from_digits(whole: &str, decimals: &str) -> Option<Fraction> {
         let append = |number: u128, digit: u32| number.checked_mul(10)?.checked_add(digit.into());
         let numerator = digits(whole).chain(digits(decimals)).try_fold(0, append)?;
         let denominator = digits(decimals).try_fold(1, |power, _| append(power, 0))?;
-        Fraction {
-            numerator: 1,
-            denominator,
-        }
-        .times(numerator)
+        Fraction { numerator: 1, denominator }.times(numerator)
     }
 
     /// `None` on overflow.
     pub(super) fn times(self, factor: u128) -> Option<Fraction> {
         let common = gcd(factor, self.denominator);
         let numerator = self.numerator.checked_mul(factor / common)?;
-        Some(Fraction {
-            numerator,
-            denominator: self.denominator / common,
-        })
+        Some(Fraction { numerator, denominator: self.denominator / common })
     }
 }
 

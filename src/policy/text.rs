@@ -58,12 +58,7 @@ impl fmt::Display for Algorithm {
 
 impl fmt::Display for Policy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Policy {
-            algorithm,
-            rate,
-            limit,
-            slots,
-        } = *self;
+        let Policy { algorithm, rate, limit, slots } = *self;
         f.pad(&match algorithm.parameter() {
             Some(name) if algorithm.is_bucket() => format!("{algorithm} {rate} {name} {limit}"),
             Some(name) if slots != DEFAULT_SLOTS => format!("{algorithm} {rate} {name} {slots}"),
@@ -94,12 +89,10 @@ impl FromStr for Policy {
         let rate = rate(&mut scanner, algorithm)?;
         let parameter = parameter(&mut scanner)?;
         if !scanner.at_end() {
-            return Err(
-                scanner.expected(&match algorithm.and_then(Algorithm::parameter) {
-                    Some(name) if parameter.is_none() => format!("`{name}`"),
-                    _ => "the end of the policy".to_owned(),
-                }),
-            );
+            return Err(scanner.expected(&match algorithm.and_then(Algorithm::parameter) {
+                Some(name) if parameter.is_none() => format!("`{name}`"),
+                _ => "the end of the policy".to_owned(),
+            }));
         }
         let policy = assemble(algorithm, rate, parameter)?;
         policy.validate()?;
@@ -115,10 +108,8 @@ fn assemble(
     let algorithm = named.unwrap_or(Algorithm::SlidingWindow);
     match (algorithm.parameter(), parameter) {
         (_, Some((name @ ("burst" | "capacity"), size))) if named.is_none() => {
-            let (token, leaky) = (
-                Policy::token_bucket(rate, size),
-                Policy::leaky_bucket(rate, size),
-            );
+            let (token, leaky) =
+                (Policy::token_bucket(rate, size), Policy::leaky_bucket(rate, size));
             refuse!(
                 "`{name}` needs an algorithm: write `{token}` to allow bursts, or `{leaky}` to queue them"
             )
@@ -145,9 +136,7 @@ fn assemble(
 /// An algorithm's name as one word or two, if the text starts with a word.
 fn algorithm(scanner: &mut Scanner<'_>) -> Result<Option<Algorithm>, PolicyError> {
     let named = |letters: &str| {
-        Algorithm::ALL
-            .into_iter()
-            .find(|known| known.name().replace('-', "") == letters)
+        Algorithm::ALL.into_iter().find(|known| known.name().replace('-', "") == letters)
     };
     let start = *scanner;
     let Some(first) = scanner.word() else {
@@ -173,10 +162,9 @@ fn rate(scanner: &mut Scanner<'_>, algorithm: Option<Algorithm>) -> Result<Rate,
     let (count, periods) = count(scanner, "a rate such as `30/min`")?;
     scanner.keyword(&["r", "req", "reqs", "request", "requests", "token", "tokens"]);
     if !scanner.symbol(&['/']) && !scanner.keyword(&["per"]) {
-        return Err(scanner.expected(&format!(
-            "`/` or `per` and a period after {}",
-            scanner.since(start)
-        )));
+        return Err(
+            scanner.expected(&format!("`/` or `per` and a period after {}", scanner.since(start)))
+        );
     }
     let period = period(scanner)?;
     let Some(period) = period.as_nanos().checked_mul(periods).and_then(duration) else {
@@ -218,11 +206,7 @@ fn count(scanner: &mut Scanner<'_>, what: &str) -> Result<(u64, u128), PolicyErr
 
 fn period(scanner: &mut Scanner<'_>) -> Result<Duration, PolicyError> {
     let start = *scanner;
-    let length = if scanner.at_number() {
-        scanner.number("a period")?
-    } else {
-        Fraction::ONE
-    };
+    let length = if scanner.at_number() { scanner.number("a period")? } else { Fraction::ONE };
     let nanos = length.times(unit(scanner)?);
     let text = scanner.since(start);
     match nanos.map(|nanos| (duration(nanos.numerator), nanos.denominator)) {
@@ -245,10 +229,8 @@ fn unit(scanner: &mut Scanner<'_>) -> Result<u128, PolicyError> {
         return Err(scanner.expected(&format!("a unit ({CHOICES})")));
     };
     // Short symbols have no plural: `hs` and `mss` are slips of the hand.
-    let singular = word
-        .strip_suffix('s')
-        .filter(|stem| stem.len() > 2 || *stem == "hr")
-        .unwrap_or(&word);
+    let singular =
+        word.strip_suffix('s').filter(|stem| stem.len() > 2 || *stem == "hr").unwrap_or(&word);
     let spells = |unit: &&Unit| unit.symbol == singular || unit.aliases.contains(&singular);
     if let Some(unit) = UNITS.iter().find(spells) {
         return Ok(unit.nanos);
@@ -276,9 +258,6 @@ fn parameter(scanner: &mut Scanner<'_>) -> Result<Option<(&'static str, u64)>, P
     let start = *scanner;
     match count(scanner, &format!("a number after `{name}`"))? {
         (value, 1) => Ok(Some((name, value))),
-        _ => refuse!(
-            "`{name}` takes a whole number, not {}",
-            scanner.since(start)
-        ),
+        _ => refuse!("`{name}` takes a whole number, not {}", scanner.since(start)),
     }
 }

@@ -35,16 +35,11 @@ pub fn assemble(algorithm: Algorithm, rate: Rate, size: u64, slots: u32) -> Poli
 
 pub fn policy(rng: &mut Rng, algorithm: Algorithm) -> Policy {
     let period = if rng.bool() {
-        rng.choice([ms(1), secs(1), secs(7), secs(60), DAY, DAY * 366])
-            .unwrap()
+        rng.choice([ms(1), secs(1), secs(7), secs(60), DAY, DAY * 366]).unwrap()
     } else {
         duration(rng, DAY * 366).max(ms(1))
     };
-    let slots = if rng.bool() {
-        60
-    } else {
-        up_to(rng, 3_600).max(1) as u32
-    };
+    let slots = if rng.bool() { 60 } else { up_to(rng, 3_600).max(1) as u32 };
     with_shape(rng, algorithm, period, slots)
 }
 
@@ -53,12 +48,7 @@ pub fn successor(rng: &mut Rng, current: Policy) -> Policy {
     if is_bucket(current.algorithm()) && rng.bool() {
         return policy(rng, current.algorithm());
     }
-    with_shape(
-        rng,
-        current.algorithm(),
-        current.rate().period(),
-        current.slots().unwrap_or(0),
-    )
+    with_shape(rng, current.algorithm(), current.rate().period(), current.slots().unwrap_or(0))
 }
 
 pub fn is_bucket(algorithm: Algorithm) -> bool {
@@ -67,12 +57,7 @@ pub fn is_bucket(algorithm: Algorithm) -> bool {
 
 fn with_shape(rng: &mut Rng, algorithm: Algorithm, period: Duration, slots: u32) -> Policy {
     if !is_bucket(algorithm) {
-        return assemble(
-            algorithm,
-            Rate::new(up_to(rng, u32::MAX.into()), period),
-            0,
-            slots,
-        );
+        return assemble(algorithm, Rate::new(up_to(rng, u32::MAX.into()), period), 0, slots);
     }
     let fastest = (period.as_nanos() * 25 / 2) as u64;
     let count = up_to(rng, fastest).max(u64::from(algorithm == Algorithm::LeakyBucket));
@@ -126,9 +111,5 @@ pub fn interval(rng: &mut Rng, policy: Policy) -> Duration {
 pub fn lifetime(policy: Policy) -> Duration {
     let above_one_a_nanosecond =
         u128::from(policy.rate().count()) > policy.rate().period().as_nanos();
-    if is_bucket(policy.algorithm()) && above_one_a_nanosecond {
-        YEAR * 20
-    } else {
-        YEAR * 100
-    }
+    if is_bucket(policy.algorithm()) && above_one_a_nanosecond { YEAR * 20 } else { YEAR * 100 }
 }

@@ -1,6 +1,6 @@
 //! Short names for times and policies.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ratesluice::{Algorithm, Policy};
 
@@ -38,4 +38,14 @@ pub fn cases(usual: u64) -> u64 {
     usual
         * std::env::var("RATESLUICE_EFFORT")
             .map_or(1, |factor| factor.parse().expect("RATESLUICE_EFFORT"))
+}
+
+/// Waits for another thread to bring `condition` about, for as long as a loaded machine could need.
+#[track_caller]
+pub fn eventually(what: &str, condition: impl Fn() -> bool) {
+    let start = Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < secs(60), "gave up waiting until {what}");
+        std::thread::sleep(ms(1));
+    }
 }

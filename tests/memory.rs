@@ -1,0 +1,261 @@
+//! What the limiters take from the process: heap and threads.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use std::time::Duration;
+
+use ratesluice::{Keyed, Limiter, ManualClock, Policy, Rate, ShardedBucket, try_acquire_all};
+
+const SECOND: Duration = Duration::from_secs(1);
+
+thread_local! {
+    static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
+    static BYTES: Cell<isize> = const { Cell::new(0) };
+}
+
+/// Counts by thread, since the other tests and the harness allocate all the while.
+struct Counting;
+
+#[global_allocator]
+static HEAP: Counting = Counting;
+
+// SAFETY: both calls go unchanged to `System`, and the counters neither allocate nor unwind.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get().wrapping_add(1));
+        BYTES.set(BYTES.get().wrapping_add_unsigned(layout.size()));
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        BYTES.set(BYTES.get().wrapping_sub_unsigned(layout.size()));
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+fn allocations(work: impl FnOnce()) -> usize {
+    let before = ALLOCATIONS.get();
+    work();
+    ALLOCATIONS.get() - before
+}
+
+/// Gives the bytes allocated from now on and not yet freed.
+fn meter() -> impl Fn() -> usize {
+    let before = BYTES.get();
+    move || (BYTES.get() - before).max(0).unsigned_abs()
+}
+
+/// Every algorithm at `n` a second, the sliding log last.
+fn policies(n: u64) -> [Policy; 6] {
+    let rate = Rate::per_second(n);
+    [
+        Policy::token_bucket(rate, n),
+        Policy::leaky_bucket(rate, n),
+        Policy::sliding_window(rate),
+        Policy::weighted_window(rate),
+        Policy::fixed_window(rate),
+        Policy::sliding_log(rate),
+    ]
+}
+
+fn stores(policy: Policy) -> (Limiter, Keyed<u64>, ManualClock) {
+    let clock = ManualClock::new();
+    let limiter = Limiter::builder(policy).clock(&clock).build().unwrap();
+    (limiter, Keyed::builder(policy).clock(&clock).build().unwrap(), clock)
+}
+
+/// Calls each verb that does not wait, and gives whether `try_acquire` passed.
+macro_rules! call_every_verb {
+    ($cell:expr) => {{
+        let answer = $cell.try_acquire(3).map(drop).map_err(|denied| denied.retry_after());
+        let _ = ($cell.try_acquire_some(1..=4), $cell.reserve(2, SECOND), $cell.peek(1));
+        let _ = ($cell.available(), $cell.status().reset_after());
+        answer.is_ok()
+    }};
+}
+
+#[test]
+fn the_verbs_do_not_allocate() {
+    for policy in &policies(20)[..5] {
+        let (limiter, keyed, clock) = stores(*policy);
+        assert!(call_every_verb!(limiter) && call_every_verb!(keyed.key(&1)));
+        let mut passed = 0;
+        let count = allocations(|| {
+            for step in 0..1_000 {
+                clock.advance(SECOND * if step % 20 == 0 { 5_000 } else { step % 3 } / 100);
+                passed += u32::from(call_every_verb!(limiter))
+                    + u32::from(call_every_verb!(keyed.key(&1)));
+                let _ = try_acquire_all([limiter.claim(1), keyed.key(&1).claim(1)]);
+                let _ = (keyed.key(&2).peek(1), keyed.key(&2).status());
+            }
+        });
+        assert_eq!(count, 0, "{policy}");
+        assert!(
+            (50..1_900).contains(&passed),
+            "{policy}: {passed} passed, so one path went untested"
+        );
+    }
+}
+
+#[test]
+fn a_sharded_bucket_and_a_pair_of_borrowed_keys_do_not_allocate() {
+    let sharded = ShardedBucket::new(Rate::per_hour(1_000), 50_000);
+    let pairs: Keyed<(String, String)> = Keyed::new(Policy::fixed_window(Rate::per_day(50_000)));
+    let call = |_| drop((sharded.try_acquire(1), pairs.key_pair("acme", "/search").try_acquire(1)));
+    call(0);
+    assert_eq!(allocations(|| (0..100_000).for_each(call)), 0);
+}
+
+#[cfg(feature = "tokio")]
+#[test]
+fn an_acquire_that_need_not_wait_does_not_allocate() {
+    use futures_util::FutureExt;
+    for policy in &policies(20)[..5] {
+        let (limiter, keyed, clock) = stores(*policy);
+        let acquire_on_both = |_| {
+            clock.advance(SECOND);
+            limiter.acquire(1).now_or_never().unwrap().unwrap();
+            keyed.key(&1).acquire_within(1, SECOND).now_or_never().unwrap().unwrap();
+            clock.advance(SECOND);
+            limiter.acquire_blocking(1, SECOND).unwrap();
+        };
+        acquire_on_both(0);
+        assert_eq!(allocations(|| (0..100).for_each(acquire_on_both)), 0, "{policy}");
+    }
+}
+
+#[test]
+fn a_million_policy_changes_leave_memory_flat() {
+    // Every policy is new, so that none can be found again in a cache.
+    for (algorithm, changes) in
+        [1_000_000, 20_000, 20_000, 20_000, 20_000, 20_000].into_iter().enumerate()
+    {
+        let (limiter, keyed, _) = stores(policies(10)[algorithm]);
+        assert!(
+            call_every_verb!(limiter)
+                && call_every_verb!(keyed.key(&1))
+                && call_every_verb!(keyed.key(&2))
+        );
+        let held = meter();
+        for n in 10..10 + changes {
+            let policy = policies(n)[algorithm];
+            limiter.set_policy(policy).unwrap();
+            if n < 10_000 {
+                keyed.set_policy(policy).unwrap();
+                keyed.key(&2).set_policy(policy).unwrap();
+            }
+        }
+        assert!(held() < 16_384, "{}: {} bytes", limiter.policy(), held());
+    }
+}
+
+#[test]
+fn a_sliding_logs_memory_follows_its_grants() {
+    let held = meter();
+    let clock = ManualClock::new();
+    let policy = Policy::sliding_log(Rate::per_second(u32::MAX.into()));
+    let log = Limiter::builder(policy).clock(&clock).build().unwrap();
+    log.try_acquire(1_000_000_000).unwrap();
+    assert!(held() < 8_192, "{} bytes for one grant", held());
+
+    let grant_every = |interval, count| {
+        for _ in 0..count {
+            clock.advance(interval);
+            log.try_acquire(1).unwrap();
+        }
+    };
+    grant_every(SECOND / 50_000, 200_000);
+    assert!(held() < 50_000 * 100, "{} bytes for 50,000 grants", held());
+    grant_every(SECOND / 10, 100);
+    assert!(held() < 16_384, "{} bytes for 10 grants", held());
+}
+
+#[test]
+fn a_keyed_table_starts_small_reports_its_size_and_shrinks_after_a_flood() {
+    for policy in policies(10) {
+        let held = meter();
+        let (_, keyed, clock) = stores(policy);
+        assert!(held() < 128 << 10, "{policy}: {} bytes when empty", held());
+
+        (0..100_000).for_each(|key| drop(keyed.key(&key).try_acquire(1).unwrap()));
+        let (peak, reported) = (held(), keyed.memory_bytes());
+        assert!(
+            reported.abs_diff(peak) < peak / 4,
+            "{policy}: holds {peak} bytes, reports {reported}"
+        );
+
+        // Ordinary traffic follows: a hundred callers at a time, a few of them new.
+        for call in 0..200_000 {
+            clock.advance(SECOND / 100);
+            let _ = keyed.key(&(1_000_000 + call / 20 + call % 100)).try_acquire(1);
+        }
+        assert!(held() < peak / 8, "{policy}: {} bytes, from a peak of {peak}", held());
+    }
+}
+
+#[test]
+fn a_buckets_key_takes_forty_bytes_or_less_whatever_its_length() {
+    const KEYS: usize = 1_000_000;
+    let (mut key, held) = ("k".repeat(32), meter());
+    let keyed: Keyed<(String, usize)> = Keyed::new(Policy::token_bucket(Rate::per_day(1), 1));
+    for number in 0..KEYS {
+        key.truncate(32);
+        key.extend((number % 1_000 == 0).then(|| "k".repeat(10_000)));
+        keyed.key_pair(key.as_str(), &number).try_acquire(1).unwrap();
+    }
+    assert!(held() <= 40 * KEYS, "{} bytes a key", held() / KEYS);
+}
+
+#[test]
+fn pauses_waits_and_own_policies_leave_nothing_behind() {
+    for policy in policies(10) {
+        let (_, keyed, clock) = stores(policy);
+        let held = meter();
+        for key in (0..30_000).map(|key| keyed.key(&key)) {
+            key.pause(SECOND);
+            key.acquire_blocking(1, SECOND / 2).unwrap_err();
+            key.set_policy(policy).unwrap();
+            key.clear_policy();
+            clock.advance(SECOND / 10);
+        }
+        assert!(held() < 512 << 10, "{policy}: {} bytes", held());
+    }
+}
+
+#[test]
+fn dropping_a_store_frees_all_of_it() {
+    let build_use_and_drop = |policy| {
+        let (limiter, keyed, _) = stores(policy);
+        assert!((0..100).all(|key| call_every_verb!(keyed.key(&key))) && call_every_verb!(limiter));
+        keyed.key(&1).pause(SECOND);
+        keyed.key(&2).set_policy(policy).unwrap();
+        limiter.set_policy(policy).unwrap();
+        ShardedBucket::new(policy.rate(), 10_000).try_acquire(1).unwrap();
+    };
+    policies(10).into_iter().for_each(build_use_and_drop);
+    let held = meter();
+    policies(10).repeat(100).into_iter().for_each(build_use_and_drop);
+    assert!(held() < 1_024, "{} bytes", held());
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_coarse_clock_leaves_no_thread_behind() {
+    let tickers = || {
+        let threads = std::fs::read_dir("/proc/self/task").unwrap().flatten();
+        let names = threads.flat_map(|thread| std::fs::read_to_string(thread.path().join("comm")));
+        names.filter(|name| name.starts_with("ratesluice")).count()
+    };
+    let comes_to = |count| {
+        (0..6_000).any(|_| {
+            std::thread::sleep(SECOND / 100);
+            tickers() == count
+        })
+    };
+    // With an hour's tick, a thread that noticed only at its next tick would stay.
+    let clock = ratesluice::Clock::coarse(SECOND * 3_600);
+    let limiter = Limiter::builder(policies(10)[0]).clock(clock).build().unwrap();
+    assert!(comes_to(1));
+    drop(limiter);
+    assert!(comes_to(0));
+}
