@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use criterion::{BenchmarkId, Criterion, SamplingMode};
-use ratesluice_benches::{Layout, SECTIONS, Table};
+use ratesluice_benches::{Layout, SECTIONS, Subject, Table};
 
 fn main() {
     let mut criterion = Criterion::default()
@@ -40,8 +40,8 @@ fn bench(criterion: &mut Criterion, section: &str, table: &Table) {
                     });
                 });
             }
-            if let Some(subject) = built {
-                subject.verify(&format!("{}: {}", case.name, side.name));
+            if let Some(Err(fault)) = built.as_mut().map(Subject::verify) {
+                panic!("off its path: {}, {}: {fault}", case.name, side.name);
             }
         }
     }

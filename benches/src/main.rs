@@ -19,5 +19,8 @@ fn main() -> ExitCode {
         eprintln!("no row matches\nusage: ratesluice-benches [{names} [FILTER]...]");
         return ExitCode::FAILURE;
     }
-    ExitCode::SUCCESS
+    for fault in report.faults() {
+        eprintln!("off its path: {fault}");
+    }
+    if report.faults().is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

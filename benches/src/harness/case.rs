@@ -1,6 +1,7 @@
 //! What is compared with what, and by how much it should win.
 
 use std::fmt;
+use std::time::Duration;
 
 use super::Subject;
 
@@ -13,6 +14,8 @@ pub struct Case {
     pub threads: &'static [usize],
     /// Ours first, then what it is compared with.
     pub sides: Vec<Side>,
+    /// How long a side runs before the next has its turn, while there is a core for each thread.
+    pub(super) round: Duration,
 }
 
 impl Case {
@@ -21,7 +24,19 @@ impl Case {
         threads: &'static [usize],
         sides: impl IntoIterator<Item = Side>,
     ) -> Self {
-        Self { name: name.to_string(), threads, sides: sides.into_iter().collect() }
+        Self {
+            name: name.to_string(),
+            threads,
+            sides: sides.into_iter().collect(),
+            round: Duration::from_millis(4),
+        }
+    }
+
+    /// Lengthens the rounds for a case that visits this many cells. A side finds the caches full of
+    /// its rival's cells, and a round too short to revisit its own would time nothing but that.
+    pub(crate) fn visiting(mut self, cells: usize) -> Self {
+        self.round = self.round.max(Duration::from_nanos(80) * cells as u32);
+        self
     }
 
     /// The name, with the number of threads where that varies.

@@ -8,6 +8,7 @@ pub struct Report {
     /// Held back until the first row, so that a table with none leaves no trace.
     heading: Option<String>,
     rows: usize,
+    faults: Vec<String>,
 }
 
 impl Report {
@@ -19,6 +20,15 @@ impl Report {
     /// Whether nothing has been printed.
     pub fn is_empty(&self) -> bool {
         self.rows == 0
+    }
+
+    /// The rows whose calls left the path that they name, and whose figures are therefore void.
+    pub fn faults(&self) -> &[String] {
+        &self.faults
+    }
+
+    pub(crate) fn fault(&mut self, row: &str, cause: &str) {
+        self.faults.push(format!("{}: {row}: {cause}", self.title));
     }
 
     pub(crate) fn table(&mut self, title: &str, caption: &str, columns: &[&str]) {

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
-use std::{fmt, thread};
+use std::{fmt, mem, thread};
 
 use crossbeam_utils::CachePadded;
 
@@ -64,16 +64,13 @@ impl Subject {
         self
     }
 
-    /// Panics unless the calls so far took the path that the case names.
-    pub fn verify(&self, name: &str) {
-        let (admitted, denied) = (self.admitted, self.denied);
-        let taken = match (admitted, denied) {
-            (_, 0) => Path::Admit,
-            (0, _) => Path::Deny,
-            _ => Path::Mixed,
-        };
-        assert_eq!(taken, self.path, "{name}: {admitted} calls admitted, {denied} denied");
+    /// Checks that the calls since the last check took the path that the case names.
+    pub fn verify(&mut self) -> Result<(), String> {
         (self.invariant)();
+        match (self.path, mem::take(&mut self.admitted), mem::take(&mut self.denied)) {
+            (Path::Admit, 1.., 0) | (Path::Deny, 0, 1..) | (Path::Mixed, 1.., 1..) => Ok(()),
+            (_, admitted, denied) => Err(format!("{admitted} calls admitted, {denied} denied")),
+        }
     }
 
     /// Makes up to `calls` calls. Returns the wall time divided by the calls of all threads together.
@@ -155,10 +152,9 @@ mod tests {
     use super::*;
 
     #[test]
-    #[should_panic(expected = "999 calls admitted, 1 denied")]
     fn one_call_off_the_path_fails_the_case() {
         let mut subject = Subject::new(Path::Admit, (), |(), number| number % 1000 != 0);
         subject.nanos_per_call(1, 1000);
-        subject.verify("leaky");
+        assert_eq!(subject.verify().unwrap_err(), "999 calls admitted, 1 denied");
     }
 }

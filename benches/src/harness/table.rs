@@ -5,8 +5,6 @@ use std::time::{Duration, Instant};
 
 use super::{Case, Report, Side, Subject, Target, grouped, verdict};
 
-/// A round's length, while there is a core for each thread.
-const ROUND: Duration = Duration::from_millis(4);
 const MIN_ROUNDS: usize = 5;
 const MAX_ROW_TIME: Duration = Duration::from_secs(1);
 
@@ -62,6 +60,11 @@ impl Table {
                     Layout::Grid => row.print_across(report, self.cases[0].sides.len()),
                     Layout::Percentiles => row.print_percentiles(report),
                     _ => speed_ups.extend(row.print_ratios(report)),
+                }
+                for (subject, side) in subjects.iter_mut().zip(&case.sides) {
+                    if let Err(fault) = subject.verify() {
+                        report.fault(&format!("{}, {}", case.row_name(threads), side.name), &fault);
+                    }
                 }
             }
         }
@@ -151,17 +154,14 @@ impl Row<'_> {
         measure: impl Fn(&mut Subject, usize) -> [f64; N],
     ) -> Vec<[f64; N]> {
         let deadline = Instant::now() + self.time;
-        let threads = self.threads;
+        let (threads, round) = (self.threads, self.case.round);
         let mut sides: Vec<_> = (self.subjects.iter_mut())
-            .map(|subject| (calls_per_round(subject, threads), subject, Vec::new()))
+            .map(|subject| (calls_per_round(subject, threads, round), subject, Vec::new()))
             .collect();
-        for _ in (0..).take_while(|&round| round < MIN_ROUNDS || Instant::now() < deadline) {
+        for _ in (0..).take_while(|&done| done < MIN_ROUNDS || Instant::now() < deadline) {
             for (calls, subject, rounds) in &mut sides {
                 rounds.push(measure(subject, *calls));
             }
-        }
-        for ((_, subject, _), side) in sides.iter().zip(&self.case.sides) {
-            subject.verify(&format!("{}: {}", self.case.row_name(threads), side.name));
         }
         let medians = |rounds: &[[f64; N]]| {
             std::array::from_fn(|figure| {
@@ -174,9 +174,9 @@ impl Row<'_> {
 }
 
 /// Warms the subject up, and finds how many calls give each thread a round's worth of a core.
-fn calls_per_round(subject: &mut Subject, threads: usize) -> usize {
+fn calls_per_round(subject: &mut Subject, threads: usize, round: Duration) -> usize {
     let cores = thread::available_parallelism().expect("the number of cores");
-    let round = ROUND.as_nanos() as f64 * threads.div_ceil(cores.get()) as f64;
+    let round = round.as_nanos() as f64 * threads.div_ceil(cores.get()) as f64;
     let mut calls = 16 * threads;
     loop {
         let enough = (round / subject.nanos_per_call(threads, calls)).ceil() as usize;

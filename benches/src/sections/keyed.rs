@@ -146,7 +146,7 @@ fn bucket<K: Key>(keys: usize) -> Case {
         ours::<K>(Algorithm::TokenBucket, Traffic::Uniform, keys),
         governor::<K>(Traffic::Uniform, keys).targets(&[Faster(1.2); 2]),
     ];
-    Case::new(name::<K>(keys), THREADS, sides)
+    Case::new(name::<K>(keys), THREADS, sides).visiting(keys)
 }
 
 fn window<K: Key>(keys: usize) -> Case {
@@ -154,13 +154,13 @@ fn window<K: Key>(keys: usize) -> Case {
         ours::<K>(Algorithm::SlidingWindow, Traffic::Uniform, keys),
         ours::<K>(Algorithm::TokenBucket, Traffic::Uniform, keys).targets(&[Within(2.0); 2]),
     ];
-    Case::new(name::<K>(keys), THREADS, sides)
+    Case::new(name::<K>(keys), THREADS, sides).visiting(keys)
 }
 
 fn other_traffic(what: &str, traffic: Traffic, keys: usize) -> Case {
     let sides =
         [ours::<u64>(Algorithm::TokenBucket, traffic, keys), governor::<u64>(traffic, keys)];
-    Case::new(format!("{what}, {}", name::<u64>(keys)), THREADS, sides)
+    Case::new(format!("{what}, {}", name::<u64>(keys)), THREADS, sides).visiting(keys)
 }
 
 /// A known key and a stranger, at a table that has begun to turn keys away.
@@ -185,7 +185,7 @@ fn full_table() -> Case {
             !answer.is_err_and(|denied| denied.reason() == Reason::TooManyKeys)
         })
     });
-    Case::new("`max_keys` of 100,000", THREADS, [known, stranger])
+    Case::new("`max_keys` of 100,000", THREADS, [known, stranger]).visiting(KEYS)
 }
 
 pub fn tables() -> Vec<Table> {
@@ -224,7 +224,6 @@ pub fn tables() -> Vec<Table> {
                 other_traffic("Zipf", Traffic::Zipf, MILLION),
                 other_traffic("denied", Traffic::Spent, THOUSAND),
                 other_traffic("never owing", Traffic::NeverOwing, THOUSAND),
-                other_traffic("never owing", Traffic::NeverOwing, MILLION),
             ],
         },
         Table {

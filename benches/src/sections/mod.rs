@@ -32,7 +32,7 @@ impl Section {
 }
 
 /// Every section, in the order of printing.
-pub const SECTIONS: [Section; 5] = [
+pub const SECTIONS: [Section; 6] = [
     Section { name: "core", tables: decisions::throughput, scenarios: &[] },
     Section { name: "latency", tables: decisions::latency, scenarios: &[] },
     Section {
@@ -45,6 +45,7 @@ pub const SECTIONS: [Section; 5] = [
             waiting::abandonment,
         ],
     },
-    Section { name: "keyed", tables: keyed::tables, scenarios: &[keyed::memory, flood::flood] },
+    Section { name: "keyed", tables: keyed::tables, scenarios: &[] },
+    Section { name: "memory", tables: Vec::new, scenarios: &[keyed::memory, flood::flood] },
     Section { name: "sweep", tables: sweep::tables, scenarios: &[sweep::long_idle, sweep::memory] },
 ];

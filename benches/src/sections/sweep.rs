@@ -65,6 +65,8 @@ impl Setup {
             (Self::Idle | Self::Paused, _) => policies::roomy(algorithm),
             (Self::Saturated, _) => policies::for_path(algorithm, Path::Mixed),
             (Self::Spent, _) => policies::tight(algorithm),
+            // The waiter needs a place in the queue.
+            (Self::Manual, Algorithm::LeakyBucket) => Policy::leaky_bucket(Rate::per_second(1), 2),
             (Self::Manual, _) => policies::per(algorithm, 1, SECOND),
         }
     }
@@ -91,6 +93,8 @@ struct Bench<S> {
 impl<S: Store> Bench<S> {
     fn new(column: Column, setup: Setup) -> Self {
         let manual = ManualClock::new();
+        // On a boundary, a late waiter's turn would fall in the window before.
+        manual.advance(SECOND / 2);
         let clock = match setup {
             Setup::Manual => Clock::from(&manual),
             _ => Clock::system(),
@@ -171,7 +175,7 @@ macro_rules! cases {
             let cell = bench.store.cell();
             let first_cost = match setup {
                 Setup::Open => OWING_COST.into(),
-                Setup::Spent | Setup::Manual => bench.policies[0].limit(),
+                Setup::Spent => bench.policies[0].limit(),
                 _ => 1,
             };
             cell.try_acquire(first_cost).expect("a first call");
@@ -313,7 +317,7 @@ fn many_limiters() -> Case {
     });
     // So many rings of 3,600 slots would take gigabytes.
     case.sides.pop();
-    case
+    case.visiting(COUNT)
 }
 
 /// Prints a table of one row, with `measure`'s figure in each column.
