@@ -1,1 +1,44 @@
-//! The Redis tier.
+//! One limit across many machines, kept in Redis or Valkey.
+//!
+//! ```no_run
+//! use ratesluice::redis::{AcquireError, RedisStore};
+//!
+//! # async fn handle() -> Result<(), Box<dyn std::error::Error>> {
+//! let store = RedisStore::open("redis://127.0.0.1/")?;
+//! let users = store.limiter("api", "30/min".parse()?).build_keyed()?;
+//!
+//! match users.key("alice").try_acquire(1).await {
+//!     Ok(_) => println!("go ahead"),
+//!     Err(AcquireError::Denied(denied)) => println!("retry in {:?}", denied.retry_after()),
+//!     Err(AcquireError::Store(failure)) => println!("no answer: {failure}"),
+//! }
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! A decision is one atomic script and one round trip, on the server's clock. To decide in process
+//! instead, see [`RedisBuilder::local_tier`]; for what happens without a server, [`Outage`]. All calls
+//! need a tokio runtime with I/O and time enabled.
+
+mod builder;
+mod decide;
+mod error;
+mod grant;
+mod key;
+mod keyed;
+#[cfg(feature = "tower")]
+mod layer;
+mod limiter;
+mod memory;
+mod script;
+mod store;
+mod tier;
+mod wait;
+
+pub use builder::{Outage, RedisBuilder};
+pub use error::{AcquireError, StoreError};
+pub use grant::{RedisGrant, RedisReservation};
+pub use key::StableKey;
+pub use keyed::RedisKeyed;
+pub use limiter::RedisLimiter;
+pub use store::RedisStore;

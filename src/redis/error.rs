@@ -1,0 +1,73 @@
+//! A store's failure, kept apart from a policy's refusal.
+
+use std::error::Error;
+use std::fmt;
+use std::time::Duration;
+
+use redis::RedisError;
+
+use crate::Denied;
+
+/// Redis gave no usable answer. The call may have been carried out all the same.
+#[derive(Clone, Debug)]
+pub struct StoreError(pub(super) Cause);
+
+#[derive(Clone, Debug)]
+pub(super) enum Cause {
+    Timeout(Duration),
+    Redis(RedisError),
+}
+
+impl StoreError {
+    /// Whether the store's [timeout](super::RedisStore::timeout) ran out.
+    pub fn is_timeout(&self) -> bool {
+        matches!(self.0, Cause::Timeout(_))
+    }
+
+    pub(super) fn redis(error: RedisError) -> StoreError {
+        StoreError(Cause::Redis(error))
+    }
+}
+
+impl fmt::Display for StoreError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Cause::Timeout(timeout) => write!(f, "Redis did not answer within {timeout:?}"),
+            Cause::Redis(error) => write!(f, "cannot use Redis: {error}"),
+        }
+    }
+}
+
+impl Error for StoreError {}
+
+/// Why a [`RedisLimiter`](super::RedisLimiter) granted nothing.
+#[derive(Clone, Debug)]
+pub enum AcquireError {
+    /// The policy refused.
+    Denied(Denied),
+    /// The store failed, and the outage rule is [`Outage::Refuse`](super::Outage::Refuse).
+    Store(StoreError),
+}
+
+impl fmt::Display for AcquireError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            AcquireError::Denied(denied) => denied.fmt(f),
+            AcquireError::Store(failure) => failure.fmt(f),
+        }
+    }
+}
+
+impl Error for AcquireError {}
+
+impl From<Denied> for AcquireError {
+    fn from(denied: Denied) -> AcquireError {
+        AcquireError::Denied(denied)
+    }
+}
+
+impl From<StoreError> for AcquireError {
+    fn from(failure: StoreError) -> AcquireError {
+        AcquireError::Store(failure)
+    }
+}

@@ -1,0 +1,94 @@
+//! A charge that can still be corrected.
+
+use std::cmp::Ordering;
+use std::time::Duration;
+
+use super::script::{Booking, Verb};
+use super::{RedisLimiter, StoreError};
+use crate::{OwnedGrant, OwnedReservation};
+
+/// Permission to go ahead. Dropping it keeps the charge.
+#[derive(Debug)]
+pub struct RedisGrant {
+    pub(super) limiter: RedisLimiter,
+    pub(super) cost: u64,
+    pub(super) charge: Charge,
+}
+
+/// A turn that may lie ahead. Dropping it keeps the charge.
+#[derive(Debug)]
+#[must_use = "the turn comes only after `delay`"]
+pub struct RedisReservation {
+    pub(super) grant: RedisGrant,
+    pub(super) delay: Duration,
+}
+
+/// Where a cost was counted.
+#[derive(Debug)]
+pub(super) enum Charge {
+    Redis(Booking),
+    Fallback(Box<OwnedGrant>),
+    FallbackTurn(Box<OwnedReservation>),
+    Nowhere,
+}
+
+impl RedisGrant {
+    /// A bucket is corrected without finding the booking, so a lease's share needs none of its own.
+    #[inline]
+    pub(super) fn leased(limiter: &RedisLimiter, cost: u64) -> RedisGrant {
+        RedisGrant { limiter: limiter.clone(), cost, charge: Charge::Redis(Booking::default()) }
+    }
+
+    /// What was charged.
+    pub fn cost(&self) -> u64 {
+        self.cost
+    }
+
+    /// Replaces the charge by the `actual` cost, as [`Grant::settle`](crate::Grant::settle) does.
+    ///
+    /// That takes a round trip unless the two are equal. If it fails or is
+    /// [cancelled](RedisLimiter#cancelling), either cost may stand.
+    pub async fn settle(self, actual: u64) -> Result<(), StoreError> {
+        let RedisGrant { limiter, cost, charge } = self;
+        match (charge, actual.cmp(&cost)) {
+            (Charge::Nowhere, _) | (_, Ordering::Equal) => {}
+            (Charge::Fallback(grant), _) => grant.settle(actual),
+            (Charge::FallbackTurn(turn), _) => turn.into_grant().settle(actual),
+            (Charge::Redis(_), Ordering::Greater) => {
+                limiter.run(Verb::Charge(actual - cost)).await?;
+            }
+            (Charge::Redis(booking), Ordering::Less) => {
+                limiter.run(Verb::Credit(cost - actual, booking)).await?;
+                limiter.0.local.forget_refusal();
+            }
+        }
+        Ok(())
+    }
+}
+
+impl RedisReservation {
+    /// The time from the call to its turn.
+    pub fn delay(&self) -> Duration {
+        self.delay
+    }
+
+    /// Gives the cost back before the turn, as [`Reservation::cancel`](crate::Reservation::cancel) does.
+    ///
+    /// If it fails or is [cancelled](RedisLimiter#cancelling), the charge may stand.
+    pub async fn cancel(self) -> Result<(), StoreError> {
+        let RedisGrant { limiter, cost, charge } = self.grant;
+        match charge {
+            Charge::Redis(booking) if !self.delay.is_zero() => {
+                limiter.run(Verb::Cancel(cost, booking)).await?;
+            }
+            Charge::FallbackTurn(turn) => turn.cancel(),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// The grant, to settle once the work is done.
+    pub fn into_grant(self) -> RedisGrant {
+        self.grant
+    }
+}

@@ -1,0 +1,98 @@
+//! A limit for each key.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::{Arc, PoisonError, RwLock};
+
+use super::builder::Limit;
+use super::key::{self, StableKey};
+use super::limiter::RedisLimiter;
+use crate::Policy;
+
+const FEWEST_TO_SWEEP: usize = 1024;
+
+/// A limit for each key, shared by all who use its name on one store. Clones share the local state.
+///
+/// A key takes room in Redis only while it owes, and in this process only while it is in use.
+///
+/// ```no_run
+/// # async fn login(store: ratesluice::redis::RedisStore) -> Result<(), Box<dyn std::error::Error>> {
+/// let logins = store.limiter("logins", "5/min".parse()?).build_keyed()?;
+/// logins.key("alice").try_acquire(1).await?;
+/// logins.key(&("alice", 7_u64)).try_acquire(1).await?;
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone)]
+pub struct RedisKeyed {
+    limit: Arc<Limit>,
+    known: Arc<RwLock<Known>>,
+}
+
+/// Callers of one key must meet, to share its leases and its line of waiters.
+#[derive(Default)]
+struct Known {
+    limiters: HashMap<Vec<u8>, RedisLimiter>,
+    sweep_at: usize,
+}
+
+impl RedisKeyed {
+    pub(super) fn new(limit: Arc<Limit>) -> RedisKeyed {
+        RedisKeyed { limit, known: Arc::default() }
+    }
+
+    /// The policy of every key.
+    pub fn policy(&self) -> Policy {
+        self.limit.policy
+    }
+
+    /// The limiter for `key`. Keeping it saves the look-up.
+    pub fn key(&self, key: &(impl StableKey + ?Sized)) -> RedisLimiter {
+        let suffix = key::suffix(key);
+        let known = self.known.read().unwrap_or_else(PoisonError::into_inner);
+        if let Some(limiter) = known.limiters.get(&suffix) {
+            return limiter.clone();
+        }
+        drop(known);
+
+        let mut known = self.known.write().unwrap_or_else(PoisonError::into_inner);
+        if known.limiters.len() >= known.sweep_at {
+            known.sweep();
+        }
+        let make = |suffix: &Vec<u8>| RedisLimiter::new(self.limit.clone(), suffix);
+        known.limiters.entry(suffix).or_insert_with_key(make).clone()
+    }
+}
+
+impl Known {
+    /// Sweeping only after the map has doubled makes the cost per new key constant.
+    fn sweep(&mut self) {
+        self.limiters.retain(|_, limiter| limiter.is_in_use());
+        self.sweep_at = FEWEST_TO_SWEEP.max(2 * self.limiters.len());
+        self.limiters.shrink_to(self.sweep_at);
+    }
+}
+
+impl fmt::Debug for RedisKeyed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.limit.describe(f.debug_struct("RedisKeyed"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::redis::RedisStore;
+
+    #[test]
+    fn keys_that_nobody_holds_are_forgotten() {
+        let store = RedisStore::open("redis://127.0.0.1:1/").unwrap();
+        let keyed = store.limiter("users", "1/s".parse().unwrap()).build_keyed().unwrap();
+        let held = keyed.key("held");
+        for key in 0..10 * FEWEST_TO_SWEEP {
+            keyed.key(&key);
+        }
+        assert!(keyed.known.read().unwrap().limiters.len() <= FEWEST_TO_SWEEP);
+        assert!(Arc::ptr_eq(&held.0, &keyed.key("held").0));
+    }
+}

@@ -1,0 +1,171 @@
+//! The script, and the packed numbers that go to it and come back.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use redis::{Cmd, ErrorKind, RedisError, Script};
+
+use super::error::StoreError;
+use crate::policy::HORIZON;
+use crate::{Algorithm, Denied, Policy, PolicyError, Reason, Status};
+
+const SOURCE: &str = concat!(
+    include_str!("lua/numbers.lua"),
+    include_str!("lua/bucket.lua"),
+    include_str!("lua/window.lua"),
+    include_str!("lua/weighted.lua"),
+    include_str!("lua/state.lua"),
+    include_str!("lua/verbs.lua"),
+);
+
+static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(SOURCE));
+
+/// Two such numbers add up exactly in a double.
+const LARGEST: u128 = 1 << 52;
+
+/// A policy as the script takes it.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Terms {
+    leaky: bool,
+    rule: u8,
+    /// The rule's two parameters, then the limit.
+    numbers: [f64; 3],
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Verb {
+    Take(Take),
+    /// Charges this much more, into debt if need be.
+    Charge(u64),
+    Credit(u64, Booking),
+    Cancel(u64, Booking),
+    Pause(Duration),
+    Reset,
+}
+
+/// Passes if `least` has a turn within `max_wait`, and then charges as much up to `most` as fits.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Take {
+    pub least: u64,
+    /// Zero only looks.
+    pub most: u64,
+    pub max_wait: Duration,
+    /// What passing adds to the cost that waits in a leaky bucket. Negative for a caller who is counted already.
+    pub joining: i64,
+    /// For how long the charge may be held before it is spent.
+    pub hold: Duration,
+}
+
+/// What the script needs to find a charge again.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Booking([f64; 4]);
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Reply {
+    /// The delay until the turn.
+    pub turn: Result<Duration, Denied>,
+    pub cost: u64,
+    pub status: Status,
+    pub booking: Booking,
+}
+
+impl Terms {
+    pub fn new(policy: Policy) -> Result<Terms, PolicyError> {
+        policy.validate()?;
+        let refuse = |why| Err(PolicyError::new(format!("Redis cannot hold \"{policy}\": {why}")));
+        let nanos = policy.rate().period().as_nanos();
+        let slots = policy.slots().unwrap_or(0).into();
+        let (rule, a, b) = match policy.algorithm() {
+            Algorithm::TokenBucket | Algorithm::LeakyBucket => {
+                let units = u128::from(policy.rate().count()) * 1000;
+                let common = gcd(units, nanos);
+                (1, units / common, nanos / common)
+            }
+            _ if !nanos.is_multiple_of(1000) => {
+                return refuse("a window's period must be a whole number of microseconds");
+            }
+            Algorithm::SlidingLog => (2, nanos / 1000, 0),
+            Algorithm::SlidingWindow => (3, nanos / 1000, slots),
+            Algorithm::FixedWindow => (4, nanos / 1000, 0),
+            Algorithm::WeightedWindow => (5, nanos / 1000, 0),
+        };
+        if a.max(b) > LARGEST {
+            return refuse("as a fraction per microsecond, its rate has a term above 2^52");
+        }
+        if u128::from(policy.limit()) > LARGEST {
+            return refuse("its burst or capacity is above 2^52");
+        }
+        Ok(Terms {
+            leaky: policy.algorithm() == Algorithm::LeakyBucket,
+            rule,
+            numbers: [a as f64, b as f64, policy.limit() as f64],
+        })
+    }
+
+    pub fn command(&self, keys: &[Vec<u8>; 2], verb: Verb, with_source: bool) -> Cmd {
+        let (code, arguments) = verb.encode();
+        let mut packed = [0; 3 + 8 * 8];
+        packed[..3].copy_from_slice(&[code, self.leaky.into(), self.rule]);
+        let fields = packed[3..].as_chunks_mut().0.iter_mut();
+        for (field, number) in fields.zip(self.numbers.iter().chain(&arguments)) {
+            *field = number.to_le_bytes();
+        }
+        let script = if with_source { ["EVAL", SOURCE] } else { ["EVALSHA", SCRIPT.get_hash()] };
+        let mut command = Cmd::with_capacity(6, 128 + 2 * keys[1].len());
+        command.arg(&script).arg("2").arg(keys).arg(&packed[..]);
+        command
+    }
+
+    pub fn reply(&self, packed: &[u8]) -> Result<Reply, StoreError> {
+        let Ok(fields) = <[[u8; 8]; 9]>::try_from(packed.as_chunks().0) else {
+            let error = (ErrorKind::UnexpectedReturnType, "the reply is not the script's");
+            return Err(StoreError::redis(RedisError::from(error)));
+        };
+        let [outcome, wait, cost, remaining, reset_after, booking @ ..] =
+            fields.map(f64::from_le_bytes);
+        let duration =
+            |micros: f64| micros.is_finite().then(|| Duration::from_micros(micros as u64));
+        let denied = |reason| Err(Denied::new(reason, duration(wait)));
+        let reset_after = duration(reset_after).unwrap_or(Duration::MAX);
+        Ok(Reply {
+            turn: match outcome as u8 {
+                0 => Ok(Duration::from_micros(wait as u64)),
+                1 => denied(Reason::RateExceeded),
+                2 => denied(Reason::Paused),
+                _ => denied(Reason::QueueFull),
+            },
+            cost: cost as u64,
+            status: Status::new(self.numbers[2] as u64, remaining as u64, reset_after),
+            booking: Booking(booking),
+        })
+    }
+}
+
+impl Verb {
+    fn encode(self) -> (u8, [f64; 5]) {
+        let down = |time: Duration| time.min(HORIZON).as_micros() as f64;
+        let up = |time: Duration| time.min(HORIZON).as_nanos().div_ceil(1000) as f64;
+        let find =
+            |units: u64, Booking([born, mark, rest, turn])| [units as f64, born, mark, rest, turn];
+        match self {
+            Verb::Take(Take { least, most, max_wait, joining, hold }) => {
+                (1, [least as f64, most as f64, down(max_wait), joining as f64, up(hold)])
+            }
+            Verb::Charge(extra) => (2, [extra as f64, up(HORIZON), 0.0, 0.0, 0.0]),
+            Verb::Credit(amount, booking) => (3, find(amount, booking)),
+            Verb::Cancel(cost, booking) => (4, find(cost, booking)),
+            Verb::Pause(duration) => (5, [up(duration), 0.0, 0.0, 0.0, 0.0]),
+            Verb::Reset => (6, [0.0; 5]),
+        }
+    }
+}
+
+impl Take {
+    pub fn exactly(cost: u64, max_wait: Duration) -> Take {
+        Take { least: cost, most: cost, max_wait, ..Take::default() }
+    }
+}
+
+fn gcd(a: u128, b: u128) -> u128 {
+    if b == 0 { a } else { gcd(b, a % b) }
+}

@@ -1,0 +1,112 @@
+//! The tower layer over the Redis limiters.
+
+use std::sync::{Arc, Mutex};
+
+use axum::body::Body;
+use axum::routing::get;
+use axum::{Extension, Router};
+use http::{HeaderName, Request, Response};
+use ratesluice::redis::{Outage, RedisStore};
+use ratesluice::tower::{RateLimitHeaders, RateLimitLayer, RequestGrant};
+use tower::ServiceExt;
+
+use crate::rig::{Rig, eventually, ms, secs};
+use crate::server::Server;
+
+const USER: HeaderName = HeaderName::from_static("x-user");
+
+fn app(layer: RateLimitLayer) -> Router {
+    let settle =
+        async |grant: Option<Extension<RequestGrant>>| _ = grant.map(|grant| grant.settle(3));
+    Router::new().route("/", get(settle)).layer(layer.key_header(USER))
+}
+
+async fn get_as(app: &Router, user: &str) -> Response<Body> {
+    app.clone()
+        .oneshot(Request::get("/").header(USER, user).body(Body::empty()).unwrap())
+        .await
+        .unwrap()
+}
+
+async fn statuses(app: &Router, users: &[&str]) -> Vec<u16> {
+    let mut statuses = Vec::new();
+    for user in users {
+        statuses.push(get_as(app, user).await.status().as_u16());
+    }
+    statuses
+}
+
+#[tokio::test]
+#[ignore = "needs a Redis server"]
+async fn a_keyed_store_limits_each_key_and_a_plain_one_all() {
+    let rig = Rig::frozen();
+    let users = rig.builder("users", "2/min").build_keyed().unwrap();
+    let keyed = app(RateLimitLayer::new(users.clone()));
+    assert_eq!(statuses(&keyed, &["a", "a", "a", "b"]).await, [200, 200, 429, 200]);
+    assert_eq!(users.key("b").status().await.unwrap().remaining(), 1);
+
+    let plain = app(RateLimitLayer::new(
+        rig.builder("all", "2/min").local_tier(secs(300)).build().unwrap(),
+    ));
+    let before = rig.calls();
+    assert_eq!(statuses(&plain, &["a", "b", "c", "d"]).await, [200, 200, 429, 429]);
+    assert_eq!(rig.calls() - before, 3);
+}
+
+#[tokio::test]
+#[ignore = "needs a Redis server"]
+async fn headers_come_from_the_decisions_own_round_trip() {
+    let rig = Rig::frozen();
+    let app = app(RateLimitLayer::new(rig.limiter("api", "token-bucket 1/2s burst 1"))
+        .headers(RateLimitHeaders::XRateLimit));
+    assert_eq!(get_as(&app, "a").await.headers()["x-ratelimit-remaining"], "0");
+    rig.at(ms(500));
+    assert_eq!(get_as(&app, "a").await.headers()["retry-after"], "2");
+    assert_eq!(rig.calls(), 2);
+}
+
+#[tokio::test]
+#[ignore = "needs a Redis server"]
+async fn a_handler_settles_in_redis() {
+    let rig = Rig::frozen();
+    let limiter = rig.limiter("api", "10/min");
+    get_as(&app(RateLimitLayer::new(limiter.clone()).settleable()), "a").await;
+    eventually("it is settled", async || limiter.status().await.unwrap().remaining() == 7).await;
+}
+
+#[tokio::test]
+#[ignore = "needs a Redis server"]
+async fn a_leaky_bucket_queues_and_a_dry_run_only_books() {
+    let rig = Rig::live();
+    let paced = app(RateLimitLayer::new(rig.limiter("paced", "leaky-bucket 20/s capacity 2")));
+    let began = std::time::Instant::now();
+    assert_eq!(statuses(&paced, &["a"; 3]).await, [200; 3]);
+    assert!(began.elapsed() >= ms(100));
+
+    let limiter = rig.limiter("dry", "leaky-bucket 1/h capacity 2");
+    let dry = app(RateLimitLayer::new(limiter.clone()).dry_run(true));
+    assert_eq!(statuses(&dry, &["a"; 2]).await, [200; 2]);
+    assert!(limiter.status().await.unwrap().reset_after() > secs(7_000));
+}
+
+#[tokio::test]
+#[ignore = "needs a Redis server"]
+async fn the_hook_sees_a_hang_under_every_outage_rule() {
+    let server = Server::start();
+    server.hang();
+    let store = RedisStore::open(&server.url()).unwrap().timeout(ms(50));
+    let fallback = Outage::Fallback("1/day".parse().unwrap());
+    for (outage, expected) in
+        [(Outage::Refuse, [503, 503]), (Outage::Allow, [200, 200]), (fallback, [200, 429])]
+    {
+        let users =
+            store.limiter("api", "5/min".parse().unwrap()).outage(outage).build_keyed().unwrap();
+        let seen = Arc::new(Mutex::new(Vec::new()));
+        let log = seen.clone();
+        let layer = RateLimitLayer::new(users).on_decision(move |decision| {
+            log.lock().unwrap().extend(decision.store_failure().map(ToString::to_string))
+        });
+        assert_eq!(statuses(&app(layer), &["a"; 2]).await, expected);
+        assert_eq!(*seen.lock().unwrap(), ["Redis did not answer within 50ms"; 2]);
+    }
+}
