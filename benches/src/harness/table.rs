@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 use super::{Case, Report, Side, Subject, Target, grouped, verdict};
 
 const MIN_ROUNDS: usize = 5;
+/// Latencies per thread and round. The stopwatch would stretch a fast case's round many times over.
+const MAX_SAMPLES: usize = 100_000;
 const MAX_ROW_TIME: Duration = Duration::from_secs(1);
 
 /// Cases that are printed together.
@@ -127,7 +129,7 @@ impl Row<'_> {
     fn print_percentiles(mut self, report: &mut Report) {
         let threads = self.threads;
         let sides = self.medians(|subject, calls| {
-            let mut latencies = subject.latencies(threads, calls);
+            let mut latencies = subject.latencies(threads, calls.min(MAX_SAMPLES * threads));
             [0.5, 0.99, 0.999].map(|share| quantile(&mut latencies, share))
         });
         let [_, our_p99, _] = sides[0];

@@ -251,11 +251,7 @@ pub fn abandonment(report: &mut Report) {
         let reopens = Instant::now() + Duration::from_secs(1);
         let (few, many) = (join_and_drop(&pacer, 10_000), join_and_drop(&pacer, 100_000));
         thread::sleep(reopens.saturating_duration_since(Instant::now()));
-        let open = match &pacer {
-            // Its future needs the runtime's timer to turn before it sees a refill.
-            Pacer::LeakyBucket(limiter) => limiter.try_acquire(1),
-            _ => pacer.admits(),
-        };
+        let open = pacer.admits();
         let linear = many.iter().sum::<usize>() <= 3 * few.iter().sum::<usize>();
         let mut cells: Vec<_> = few.into_iter().chain(many).map(grouped).collect();
         cells.extend([verdict(Some(open)), pacer.verdict(linear && open)]);
