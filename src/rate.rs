@@ -29,7 +29,8 @@ pub(crate) const UNITS: [Unit; 7] = [
 
 /// A count per period, such as 30 a minute.
 ///
-/// The two parts are kept as given, so `60/min` does not equal `1/s`: a window lets the first pass all at once.
+/// The two parts are kept as given, so `60/min` does not equal `1/s`: a window lets the first pass
+/// all at once.
 ///
 /// ```
 /// use ratesluice::Rate;
@@ -45,7 +46,8 @@ pub struct Rate {
 }
 
 impl Rate {
-    /// `n` per `period`. The limits on both depend on the algorithm: see [`Policy::validate`](crate::Policy::validate).
+    /// `n` per `period`. The limits on both depend on the algorithm: see
+    /// [`Policy::validate`](crate::Policy::validate).
     pub const fn new(n: u64, period: Duration) -> Rate {
         Rate { count: n, period }
     }

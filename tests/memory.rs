@@ -177,7 +177,7 @@ fn a_keyed_table_starts_small_reports_its_size_and_shrinks_after_a_flood() {
         let (_, keyed, clock) = stores(policy);
         assert!(held() < 128 << 10, "{policy}: {} bytes when empty", held());
 
-        (0..100_000).for_each(|key| drop(keyed.key(&key).try_acquire(1).unwrap()));
+        assert!((0..100_000).all(|key| keyed.key(&key).try_acquire(1).is_ok()));
         let (peak, reported) = (held(), keyed.memory_bytes());
         assert!(
             reported.abs_diff(peak) < peak / 4,

@@ -1,5 +1,5 @@
-//! Many more threads than cores call every verb on the real clock, stall at random, and change the policy.
-//! What they were granted must stay within each policy's bound, and memory must stay flat.
+//! Many more threads than cores call every verb on the real clock, stall at random, and change the
+//! policy. What they were granted must stay within each policy's bound, and memory must stay flat.
 //!
 //! It runs for about two seconds. `RATESLUICE_SOAK_SECONDS=30` makes it longer.
 
@@ -35,7 +35,8 @@ const BLUR: Duration = Duration::from_micros(1);
 const SHARDED: Policy = Policy::token_bucket(Rate::per_second(200_000), 4_096);
 const SHARDED_COST: u64 = 50;
 
-/// A bucket keeps its size: shrinking a burst forgives what was used above it, which no fixed bound covers.
+/// A bucket keeps its size: shrinking a burst forgives what was used above it, which no fixed bound
+/// covers.
 fn policy(algorithm: Algorithm, count: u64) -> Policy {
     let rate = Rate::new(count, PERIOD);
     match algorithm {
@@ -177,7 +178,8 @@ impl Caller<'_> {
         match self.rng.u32(..2_000) {
             0 => self.maybe_stall(),
             1 | 2 => self.change_a_policy(),
-            // Strangers fill the table, so that the watched keys' room is wanted whenever they owe nothing.
+            // Strangers fill the table, so that the watched keys' room is wanted whenever they owe
+            // nothing.
             3..40 => drop(keyed.key(&self.rng.u64(2..)).try_acquire(1)),
             40..200 => self.stack(key),
             200..400 => {

@@ -7,7 +7,8 @@ use super::error::refuse;
 use super::{Algorithm, Policy, PolicyError};
 use crate::rate::{DAY, period_text};
 
-/// How far ahead debt, pauses and reservations reach: ten years, however many of them are leap years.
+/// How far ahead debt, pauses and reservations reach: ten years, however many of them are leap
+/// years.
 pub(crate) const HORIZON: Duration = DAY.saturating_mul(3_660);
 
 const BUCKET_PERIODS: RangeInclusive<Duration> =
@@ -27,7 +28,8 @@ impl Policy {
     /// | buckets | 1 ns to 36,600 days | at most 1.25 × 10¹⁰/s; the burst or capacity takes at most 3,660 days at that rate |
     /// | windows and the log | 1 ms to 366 days | `n` at most 2³² − 1; 1 to 3,600 slots |
     ///
-    /// A zero `n` is valid except in a leaky bucket. A token bucket that never refills holds at most 2⁶².
+    /// A zero `n` is valid except in a leaky bucket. A token bucket that never refills holds at
+    /// most 2⁶².
     ///
     /// ```
     /// use ratesluice::{Policy, Rate};
@@ -45,8 +47,8 @@ impl Policy {
         }
     }
 
-    /// Checks that a store which runs this policy can change to `to`: `to` is [valid](Policy::validate), and keeps
-    /// the algorithm and a window's period and slots.
+    /// Checks that a store which runs this policy can change to `to`: `to` is
+    /// [valid](Policy::validate), and keeps the algorithm and a window's period and slots.
     ///
     /// ```
     /// use ratesluice::{Policy, Rate};

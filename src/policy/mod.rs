@@ -37,7 +37,8 @@ impl Algorithm {
     }
 }
 
-/// What a limiter allows: an algorithm, a rate of `n` per `period`, and the algorithm's own parameter.
+/// What a limiter allows: an algorithm, a rate of `n` per `period`, and the algorithm's own
+/// parameter.
 ///
 /// The constructors are `const` and never fail. Parsing, building a store and `set_policy` all
 /// [`validate`](Policy::validate).
@@ -68,7 +69,8 @@ impl Policy {
         Policy { algorithm, rate, limit, slots: 0 }
     }
 
-    /// A bucket that starts full, refills continuously and holds at most `burst`: `token-bucket 50/s burst 20`.
+    /// A bucket that starts full, refills continuously and holds at most `burst`:
+    /// `token-bucket 50/s burst 20`.
     ///
     /// Any interval `T` grants at most `burst + rate × T`.
     pub const fn token_bucket(rate: Rate, burst: u64) -> Policy {
@@ -77,20 +79,23 @@ impl Policy {
 
     /// A queue of at most `capacity` with a constant outflow: `leaky-bucket 50/s capacity 20`.
     ///
-    /// A call's turn comes when those before it have drained. So `try_acquire` passes only on an empty bucket, while
-    /// `reserve` and `acquire` join the queue.
+    /// A call's turn comes when those before it have drained. So `try_acquire` passes only on an
+    /// empty bucket, while `reserve` and `acquire` join the queue.
     pub const fn leaky_bucket(rate: Rate, capacity: u64) -> Policy {
         Policy::new(Algorithm::LeakyBucket, rate, capacity)
     }
 
-    /// Never more than `n` in any period, counted in 60 slots: `sliding-window 30/min`, or just `30/min`.
+    /// Never more than `n` in any period, counted in 60 slots: `sliding-window 30/min`, or just
+    /// `30/min`.
     ///
-    /// A cost is booked at the first slot boundary at or after its turn, and leaves one period after that.
+    /// A cost is booked at the first slot boundary at or after its turn, and leaves one period
+    /// after that.
     pub const fn sliding_window(rate: Rate) -> Policy {
         Policy::sliding_window_with_slots(rate, DEFAULT_SLOTS)
     }
 
-    /// A [sliding window](Policy::sliding_window) of 1 to 3,600 slots: `sliding-window 5/10s slots 10`.
+    /// A [sliding window](Policy::sliding_window) of 1 to 3,600 slots:
+    /// `sliding-window 5/10s slots 10`.
     ///
     /// More slots give allowance back sooner, and take more memory.
     pub const fn sliding_window_with_slots(rate: Rate, slots: u32) -> Policy {
@@ -99,14 +104,16 @@ impl Policy {
 
     /// Never more than `n` in any period, with a timestamp per grant: `sliding-log 30/min`.
     ///
-    /// A cost leaves exactly one period after its turn. This is the one algorithm that takes a lock.
+    /// A cost leaves exactly one period after its turn. This is the one algorithm that takes a
+    /// lock.
     pub const fn sliding_log(rate: Rate) -> Policy {
         Policy::new(Algorithm::SlidingLog, rate, rate.count())
     }
 
     /// An estimate of the last period from two counters: `weighted-window 30/min`.
     ///
-    /// A cost fits if `previous × (1 − elapsed / period) + current + cost <= n`. A real period can see nearly `2n`.
+    /// A cost fits if `previous × (1 − elapsed / period) + current + cost <= n`. A real period can
+    /// see nearly `2n`.
     pub const fn weighted_window(rate: Rate) -> Policy {
         Policy::new(Algorithm::WeightedWindow, rate, rate.count())
     }

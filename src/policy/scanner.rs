@@ -97,7 +97,8 @@ impl<'a> Scanner<'a> {
     }
 }
 
-/// White space, and the invisible marks that files and web pages add: a byte order mark, a zero-width space.
+/// White space, and the invisible marks that files and web pages add: a byte order mark, a
+/// zero-width space.
 fn is_blank(c: char) -> bool {
     c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}')
 }
@@ -142,7 +143,8 @@ fn gcd(a: u128, b: u128) -> u128 {
     if b == 0 { a } else { gcd(b, a % b) }
 }
 
-/// The user's own text in a message: cut short and escaped, so that it stays one readable line of a log.
+/// The user's own text in a message: cut short and escaped, so that it stays one readable line of a
+/// log.
 pub(super) struct Quoted<'a>(&'a str);
 
 impl fmt::Display for Quoted<'_> {

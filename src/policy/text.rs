@@ -6,7 +6,8 @@
 //! count  = number ["k" | "M" | "G"]
 //! ```
 //!
-//! Letter case and spacing carry no meaning. Text that could mean two limits is an error that offers both.
+//! Letter case and spacing carry no meaning. Text that could mean two limits is an error that
+//! offers both.
 
 use std::fmt;
 use std::str::FromStr;

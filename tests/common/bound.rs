@@ -12,7 +12,8 @@ pub struct Turn {
     pub cost: u64,
 }
 
-/// The most that `policy` may grant from `start` to `end`, both included, if no one cost is above `largest`.
+/// The most that `policy` may grant from `start` to `end`, both included, if no one cost is above
+/// `largest`.
 fn bound(policy: Policy, start: u128, end: u128, largest: u64) -> u128 {
     let (n, period) = (u128::from(policy.rate().count()), policy.rate().period().as_nanos());
     // A turn is rounded to a nanosecond, and a bucket may be off by one more.
@@ -27,7 +28,8 @@ fn bound(policy: Policy, start: u128, end: u128, largest: u64) -> u128 {
     }
 }
 
-/// Looks for an interval that surely holds more than the policy allows, plus the `credits` that may fall in it.
+/// Looks for an interval that surely holds more than the policy allows, plus the `credits` that may
+/// fall in it.
 pub fn check(policy: Policy, turns: &[Turn], credits: &[Turn]) -> Result<(), String> {
     let credited = |start, end| -> u128 {
         let within =

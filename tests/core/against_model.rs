@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use ratesluice::{Algorithm, Denied, Keyed, ManualClock, Policy, Reason, Reservation};
+use ratesluice::{Algorithm, Denied, Keyed, ManualClock, Policy, Reservation};
 
 use crate::gate::Gate;
 use crate::model::{Answer, ChargeId, Lean, Model};
@@ -87,7 +87,7 @@ impl<'a> Cell<'a> {
         };
         self.observe(
             format!("{call} = {answer:?}"),
-            |model| allows(model, cost, max_wait, &answer),
+            |model| model.allows(cost, max_wait, &answer),
             |model| format!("{:?}", model.answer(cost, max_wait, Lean::Exact)),
         );
     }
@@ -180,6 +180,10 @@ impl<'a> Cell<'a> {
         self.apply(format!("#{id}.settle({actual})"), |model| model.settle(id, cost, actual));
     }
 
+    fn lifetime_left(&self) -> Duration {
+        random::lifetime(self.policy).saturating_sub(self.clock.now())
+    }
+
     fn can_owe(&self, cost: u64) -> bool {
         self.states.iter().all(|model| model.can_owe(cost, REACH))
     }
@@ -217,11 +221,14 @@ impl<'a> Cell<'a> {
             self.observe_answer(&format!("peek({cost})"), cost, Duration::ZERO, result);
         }
         let reset_after = status.reset_after();
+        let lifetime_left = self.lifetime_left();
         self.observe(
             format!("reset_after() = {reset_after:?}"),
             |model| {
-                (model.reset_after(Lean::Lenient)..=model.reset_after(Lean::Strict))
-                    .contains(&reset_after)
+                let [soonest, latest] =
+                    [Lean::Lenient, Lean::Strict].map(|lean| model.reset_after(lean));
+                let never_in_its_lifetime = reset_after == Duration::MAX && soonest > lifetime_left;
+                (soonest..=latest).contains(&reset_after) || never_in_its_lifetime
             },
             |model| format!("{:?}", model.reset_after(Lean::Exact)),
         );
@@ -245,7 +252,8 @@ impl<'a> Cell<'a> {
             }
             26..=36 => self.close(rng),
             37 | 38 => {
-                let duration = random::interval(rng, self.policy).min(REACH);
+                let duration =
+                    random::interval(rng, self.policy).min(REACH).min(self.lifetime_left());
                 self.gate.pause(duration);
                 self.apply(format!("pause({duration:?})"), |model| model.pause(duration));
             }
@@ -262,31 +270,6 @@ impl<'a> Cell<'a> {
         match self.states[0].wait(random::cost(rng, self.policy), Lean::Exact) {
             Some(wait) if rng.bool() => wait.saturating_sub(ns(rng.u64(..2))),
             _ => random::interval(rng, self.policy),
-        }
-    }
-}
-
-/// Whether `answer` lies between the model's most lenient answer and its strictest.
-fn allows(model: &Model, cost: u64, max_wait: Duration, answer: &Answer) -> bool {
-    let never = Duration::MAX;
-    let waits = model.wait(cost, Lean::Lenient).unwrap_or(never)
-        ..=model.wait(cost, Lean::Strict).unwrap_or(never);
-    let reason = |lean| -> Option<Reason> {
-        match model.answer(cost, max_wait, lean) {
-            Answer::Granted { .. } => None,
-            Answer::Refused { reason, .. } => Some(reason),
-        }
-    };
-    match *answer {
-        Answer::Granted { delay } => {
-            delay <= max_wait && waits.contains(&delay) && reason(Lean::Lenient).is_none()
-        }
-        Answer::Refused { reason: given, retry_after } => {
-            retry_after != Some(Duration::ZERO)
-                && waits.contains(&retry_after.unwrap_or(never))
-                && [Lean::Strict, Lean::Exact, Lean::Lenient]
-                    .into_iter()
-                    .any(|lean| reason(lean) == Some(given))
         }
     }
 }
@@ -336,8 +319,8 @@ impl Run<'_> {
     fn change_the_stores_policy(&mut self) {
         let Some(policy) = self.next_policy() else { return };
         self.cells[0].gate.set_policy(policy).unwrap();
-        for (cell, _) in self.cells.iter_mut().zip(&self.has_own_policy).filter(|(_, own)| !**own) {
-            cell.changed_to("set_policy", policy);
+        for (cell, has_own) in self.cells.iter_mut().zip(&self.has_own_policy) {
+            cell.changed_to("set_policy", if *has_own { cell.policy } else { policy });
         }
     }
 

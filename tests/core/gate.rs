@@ -137,7 +137,8 @@ pub fn on_every_policy(mut test: impl FnMut(&Gate, &ManualClock)) {
     }
 }
 
-/// As [`on_every_policy`], but for the leaky bucket, which passes one call at a time and refuses waiters when full.
+/// As [`on_every_policy`], but for the leaky bucket, which passes one call at a time and refuses
+/// waiters when full.
 pub fn on_every_policy_but_leaky(mut test: impl FnMut(&Gate, &ManualClock)) {
     for algorithm in ALGORITHMS.into_iter().filter(|algorithm| *algorithm != Algorithm::LeakyBucket)
     {

@@ -1,6 +1,7 @@
 //! The core's promises, checked through its public API alone.
 //!
-//! The property tests are seeded. `RATESLUICE_EFFORT=100` makes each try a hundred times as many seeds.
+//! The property tests are seeded. `RATESLUICE_EFFORT=100` makes each try a hundred times as many
+//! seeds.
 
 #[path = "../common/bound.rs"]
 mod bound;
@@ -16,6 +17,8 @@ mod blocking;
 mod cases;
 mod clocks;
 mod keys;
+#[cfg(feature = "tokio")]
+mod lateness;
 mod promises;
 mod properties;
 mod sharded;

@@ -429,3 +429,12 @@ fn racing_threads_share_exactly_the_limit() {
         });
     }
 }
+
+#[test]
+fn a_pause_does_not_enlarge_a_leaky_buckets_queue() {
+    on("leaky-bucket 1/s capacity 5", |gate, _| {
+        gate.try_acquire(3).unwrap();
+        gate.pause(secs(60));
+        assert_eq!((0..9).filter(|_| gate.reserve(1, Duration::MAX).is_ok()).count(), 2);
+    });
+}

@@ -1,4 +1,5 @@
-//! Properties that need no model: they compare a limiter with its own word, or with its policy's bound.
+//! Properties that need no model: they compare a limiter with its own word, or with its policy's
+//! bound.
 
 use std::time::Duration;
 
@@ -10,7 +11,8 @@ use crate::gate::{Gate, on_both_stores, per_second};
 use crate::random;
 use crate::support::{ALGORITHMS, YEAR, cases, ms, ns, secs};
 
-/// Runs `test` on random policies of every algorithm, in both stores, some way into the clock's life.
+/// Runs `test` on random policies of every algorithm, in both stores, some way into the clock's
+/// life.
 fn on_random_policies(seeds: u64, test: impl Fn(&mut Rng, &Gate, &ManualClock)) {
     for (seed, algorithm) in
         (0..cases(seeds)).flat_map(|seed| ALGORITHMS.map(|algorithm| (seed, algorithm)))

@@ -1,4 +1,5 @@
-//! Seeded inputs from the whole supported range, with extra weight on its ends and on everyday values.
+//! Seeded inputs from the whole supported range, with extra weight on its ends and on everyday
+//! values.
 
 use std::time::Duration;
 

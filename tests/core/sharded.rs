@@ -1,4 +1,5 @@
-//! `ShardedBucket`: a token bucket whose burst may fall short by a thirty-second, however many threads use it.
+//! `ShardedBucket`: a token bucket whose burst may fall short by a thirty-second, however many
+//! threads use it.
 
 use std::sync::Barrier;
 use std::thread;

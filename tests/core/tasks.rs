@@ -1,4 +1,5 @@
-//! A tiny executor on a manual clock. It polls a task only when woken, so a lost wake-up shows as a missed turn.
+//! A tiny executor on a manual clock. It polls a task only when woken, so a lost wake-up shows as a
+//! missed turn.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -61,7 +62,8 @@ impl<'a> Tasks<'a> {
         self.run();
     }
 
-    /// Polls until no task is awake. The newest goes first, so that any fairness is the limiter's own.
+    /// Polls until no task is awake. The newest goes first, so that any fairness is the limiter's
+    /// own.
     pub fn run(&mut self) {
         while let Some(task) =
             self.tasks.iter_mut().rfind(|task| task.woken.0.swap(false, Ordering::SeqCst))

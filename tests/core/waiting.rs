@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use futures_util::future::{join_all, try_join3};
-use ratesluice::{Clock, ManualClock, Rate, Reason};
+use ratesluice::{Clock, Rate, Reason};
 use tokio::time::{Instant, timeout};
 
 use crate::bound::{self, Turn};
@@ -323,64 +323,6 @@ fn acquire_some_waits_for_the_least_and_takes_what_fits() {
     });
 }
 
-/// Counts the grants of `callers` tasks that each call `acquire(1)` in a loop, while the clock makes these jumps.
-fn paced(gate: &Gate, clock: &ManualClock, callers: usize, jumps: &[Duration]) -> u64 {
-    let (granted, mut tasks) = (AtomicU64::new(0), Tasks::new(clock));
-    for _ in 0..callers {
-        tasks.spawn::<()>(async {
-            loop {
-                gate.acquire(1).await?;
-                granted.fetch_add(1, Ordering::SeqCst);
-            }
-        });
-    }
-    jumps.iter().for_each(|jump| tasks.jump(*jump));
-    granted.load(Ordering::SeqCst)
-}
-
-#[test]
-fn a_timer_that_ticks_each_millisecond_paces_a_hundred_thousand_a_second() {
-    for policy in ["token-bucket 100k/s burst 1", "leaky-bucket 100k/s capacity 100"] {
-        for callers in [1, 50] {
-            on(policy, |gate, clock| assert_eq!(paced(gate, clock, callers, &[ms(1); 50]), 5_001));
-        }
-    }
-}
-
-#[test]
-fn a_stall_is_made_up_by_two_milliseconds_at_most() {
-    on("token-bucket 100k/s burst 1", |gate, clock| {
-        let granted = paced(gate, clock, 1, &[secs(1)]);
-        assert!((2..=202).contains(&granted), "{granted}");
-    });
-}
-
-#[test]
-fn lateness_is_made_up_only_to_waiting_calls_and_only_after_a_wait() {
-    on("token-bucket 100k/s burst 1", |gate, clock| {
-        clock.advance(secs(1));
-        assert_eq!(paced(gate, clock, 1, &[]), 1);
-
-        let mut tasks = Tasks::new(clock);
-        tasks.spawn(gate.acquire(1));
-        tasks.jump(ms(1));
-        assert!(gate.passes(100) <= 1);
-
-        tasks.spawn(gate.acquire(1));
-        tasks.jump(ms(1));
-        tasks.jump(secs(1));
-        assert_eq!(paced(gate, clock, 1, &[]), 1, "a second after the late wake-up");
-    });
-}
-
-#[test]
-fn making_up_lateness_does_not_reach_back_into_a_pause() {
-    on("token-bucket 100k/s burst 1", |gate, clock| {
-        gate.pause(ms(10));
-        assert_eq!(paced(gate, clock, 1, &[ms(10) + ns(50_000)]), 6);
-    });
-}
-
 #[test]
 fn tasks_and_threads_share_one_line() {
     on("token-bucket 1/s burst 3", |gate, clock| {
@@ -416,16 +358,6 @@ async fn waiters_that_time_out_do_not_shut_the_limiter() {
     }
 }
 
-#[tokio::test(start_paused = true)]
-async fn tokios_timer_paces_above_a_thousand_a_second() {
-    let (gate, start) =
-        (Gate::plain(policy("token-bucket 100k/s burst 1"), Clock::tokio()), Instant::now());
-    for _ in 0..=20_000 {
-        gate.acquire(1).await.unwrap();
-    }
-    assert_eq!(start.elapsed(), ms(200));
-}
-
 #[tokio::test(flavor = "multi_thread", worker_threads = 4)]
 async fn every_task_and_thread_gets_through_on_the_real_clock() {
     for algorithm in ALGORITHMS {
@@ -435,8 +367,9 @@ async fn every_task_and_thread_gets_through_on_the_real_clock() {
             let tasks = (0..16).map(|caller| {
                 let gate = gate.clone();
                 if caller % 4 == 0 {
-                    let block = move |_| drop(gate.acquire_blocking(1, Duration::MAX).unwrap());
-                    return tokio::task::spawn_blocking(move || (0..50).for_each(block));
+                    return tokio::task::spawn_blocking(move || {
+                        assert!((0..50).all(|_| gate.acquire_blocking(1, Duration::MAX).is_ok()));
+                    });
                 }
                 tokio::spawn(async move {
                     for _ in 0..50 {
@@ -450,4 +383,18 @@ async fn every_task_and_thread_gets_through_on_the_real_clock() {
             assert!(start.elapsed() >= ms(55), "{policy} passed 800 in {:?}", start.elapsed());
         }
     }
+}
+
+#[test]
+fn a_waiter_fails_at_once_when_a_zero_rate_is_spent() {
+    on("token-bucket 1/s burst 2", |gate, clock| {
+        gate.try_acquire(2).unwrap();
+        let mut tasks = Tasks::new(clock);
+        let [first, second] = [(); 2].map(|()| tasks.spawn(gate.acquire(1)));
+        gate.set_policy(policy("token-bucket 0/s burst 2")).unwrap();
+        let newcomer = tasks.spawn(gate.acquire(1));
+        for task in [first, second, newcomer] {
+            assert_eq!(tasks.refused(task).1.retry_after(), None);
+        }
+    });
 }

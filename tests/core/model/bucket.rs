@@ -1,5 +1,5 @@
-//! Both buckets are one number that drains at the rate: the tokens missing from a full token bucket, or a leaky
-//! bucket's level.
+//! Both buckets are one number that drains at the rate: the tokens missing from a full token
+//! bucket, or a leaky bucket's level.
 
 use num_traits::{One, Signed, Zero};
 use ratesluice::{Algorithm, Policy};
@@ -8,12 +8,13 @@ use super::{ChargeId, Exact, Lean, exact, nanos};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Bucket {
-    /// Goes on draining below zero, so that a bucket long at rest is at rest whichever way the model leans.
+    /// Goes on draining below zero, so that a bucket long at rest is at rest whichever way the
+    /// model leans.
     owed: Exact,
     /// The error that changes of policy may have added, each rounding in its own units.
     carried_error: Exact,
-    /// The time until the latest turn that a pause put off. `owed` includes what drains before it, though
-    /// nobody queued that.
+    /// The time until the latest turn that a pause put off. `owed` includes what drains before it,
+    /// though nobody queued that.
     gap: Exact,
     /// The charges that a cancel may give back, the latest last.
     charges: Vec<Charge>,
@@ -103,7 +104,8 @@ impl Bucket {
     }
 
     pub fn charge(&mut self, policy: Policy, id: ChargeId, cost: u64, delay: Exact) {
-        // What would have drained past empty by the turn is lost, as it is to a call that comes then.
+        // What would have drained past empty by the turn is lost, as it is to a call that comes
+        // then.
         let drained_by_then = &delay * per_nanosecond(policy);
         if drained_by_then > self.owed {
             (self.owed, self.gap) = (drained_by_then, delay);

@@ -1,7 +1,9 @@
-//! The six policies and their verbs in plain rational arithmetic, with no thought for speed or size.
+//! The six policies and their verbs in plain rational arithmetic, with no thought for speed or
+//! size.
 //!
-//! Times are in nanoseconds since the clock's zero. Where the promises leave a choice, a step returns every state that
-//! they allow, and the test keeps those that agree with what the limiter says next.
+//! Times are in nanoseconds since the clock's zero. Where the promises leave a choice, a step
+//! returns every state that they allow, and the test keeps those that agree with what the limiter
+//! says next.
 
 mod bucket;
 mod window;
@@ -94,18 +96,47 @@ impl Model {
         self.turn(cost, lean).map(|turn| self.until(turn))
     }
 
-    /// What `reserve` answers.
-    pub fn answer(&self, cost: u64, max_wait: Duration, lean: Lean) -> Answer {
-        let retry_after = self.wait(cost, lean);
-        let queue_is_full = matches!(&self.ledger, Ledger::Bucket(bucket) if bucket.overflows(self.policy, cost, lean));
-        let reason = match retry_after {
+    /// The reason that a refusal of `cost` would give.
+    pub fn reason(&self, cost: u64, lean: Lean) -> Reason {
+        match &self.ledger {
             _ if cost > self.policy.limit() => Reason::TooCostly,
-            _ if cost > 0 && queue_is_full => Reason::QueueFull,
-            Some(delay) if delay <= max_wait => return Answer::Granted { delay },
+            Ledger::Bucket(bucket) if cost > 0 && bucket.overflows(self.policy, cost, lean) => {
+                Reason::QueueFull
+            }
             _ if self.now < self.paused_until => Reason::Paused,
             _ => Reason::RateExceeded,
-        };
-        Answer::Refused { reason, retry_after }
+        }
+    }
+
+    /// What `reserve` answers.
+    pub fn answer(&self, cost: u64, max_wait: Duration, lean: Lean) -> Answer {
+        let (reason, retry_after) = (self.reason(cost, lean), self.wait(cost, lean));
+        match retry_after {
+            Some(delay) if delay <= max_wait && reason != Reason::QueueFull => {
+                Answer::Granted { delay }
+            }
+            _ => Answer::Refused { reason, retry_after },
+        }
+    }
+
+    /// Whether `answer` lies between the most lenient answer and the strictest.
+    pub fn allows(&self, cost: u64, max_wait: Duration, answer: &Answer) -> bool {
+        const NEVER: Duration = Duration::MAX;
+        let leans = [Lean::Lenient, Lean::Strict];
+        let [shortest, longest] = leans.map(|lean| self.wait(cost, lean).unwrap_or(NEVER));
+        let reasons = leans.map(|lean| self.reason(cost, lean));
+        match *answer {
+            Answer::Granted { delay } => {
+                (shortest..=longest.min(max_wait)).contains(&delay)
+                    && reasons[0] != Reason::QueueFull
+            }
+            Answer::Refused { reason, retry_after } => {
+                let wait = retry_after.unwrap_or(NEVER);
+                (shortest..=longest).contains(&wait)
+                    && reasons.contains(&reason)
+                    && (wait > max_wait || reason == Reason::QueueFull)
+            }
+        }
     }
 
     /// The time until nothing is owed and no pause is left.
@@ -127,7 +158,8 @@ impl Model {
         }
     }
 
-    /// Whether a bucket has a turn to come that a pause put off. The model cannot carry that to a new rate.
+    /// Whether a bucket has a turn to come that a pause put off. The model cannot carry that to a
+    /// new rate.
     pub fn has_turn_put_off(&self) -> bool {
         matches!(&self.ledger, Ledger::Bucket(bucket) if bucket.has_gap())
     }
@@ -140,7 +172,8 @@ impl Model {
         }
     }
 
-    /// Books a cost that the limiter granted with this `delay`, which is rounded: the turn is the model's own.
+    /// Books a cost that the limiter granted with this `delay`, which is rounded: the turn is the
+    /// model's own.
     pub fn charge(&mut self, id: ChargeId, cost: u64, delay: Duration) {
         if cost == 0 {
             return;

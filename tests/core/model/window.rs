@@ -1,4 +1,5 @@
-//! The three windows and the log are one list of bookings. They differ in how long a booking weighs.
+//! The three windows and the log are one list of bookings. They differ in how long a booking
+//! weighs.
 
 use num_traits::Zero;
 use ratesluice::{Algorithm, Policy};
@@ -53,7 +54,8 @@ impl Window {
                 weighing.iter().filter(|(leaves, _)| leaves == next).map(|(_, cost)| cost).sum();
             let staying = total - leaving;
             if policy.algorithm() == Algorithm::WeightedWindow && staying <= room {
-                // What leaves next fades over its last period, and fits once its share is down to the room left.
+                // What leaves next fades over its last period, and fits once its share is down to
+                // the room left.
                 let share = exact(room - staying) / exact(leaving);
                 return (next - share * nanos(policy.rate().period())).ceil().max(turn);
             }
