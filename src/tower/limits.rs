@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::local::Local;
 use super::store::{Answer, Ask, Settle, Store, Verdict};
-use crate::Algorithm;
+use crate::{Algorithm, Denied};
 
 #[derive(Clone, Debug)]
 pub(super) struct Limits {
@@ -30,12 +31,21 @@ impl Limits {
         self.global = Some(Limit::new(store));
     }
 
+    #[inline(always)]
+    pub fn sole_local(&self) -> Option<&Local> {
+        self.first.store.as_local().filter(|_| self.global.is_none())
+    }
+
     /// `ask.max_wait` binds every store if the user `chose_wait`, else only those that queue.
-    #[inline]
-    pub fn decide(&self, ask: Ask<'_>, chose_wait: bool) -> Answer {
-        match &self.global {
-            None => self.first.store.decide(self.first.narrow(ask, chose_wait)),
-            Some(global) => self.decide_stack(global, ask, chose_wait),
+    /// `refused` is what the sole local store said, if it has been tried.
+    pub fn decide(&self, ask: Ask<'_>, chose_wait: bool, refused: Option<Denied>) -> Answer {
+        if let Some(global) = &self.global {
+            return self.decide_stack(global, ask, chose_wait);
+        }
+        let ask = self.first.narrow(ask, chose_wait);
+        match self.sole_local().zip(refused) {
+            Some((local, denied)) => local.decide_after(denied, ask),
+            None => self.first.store.decide(ask),
         }
     }
 

@@ -1,9 +1,14 @@
 //! The in-process stores, alone or as one atomic stack.
 
+use std::borrow::Borrow;
+use std::hash::Hash;
 use std::time::Duration;
 
 use super::RequestKey;
+use super::address::Address;
 use super::store::{Answer, Ask, Settle, Verdict};
+use crate::algorithm::step::Peek;
+use crate::store::Target;
 use crate::{
     Claim, Denied, Grant, Keyed, Limiter, Policy, Reason, Reservation, Status, acquire_all_within,
     try_acquire_all,
@@ -12,17 +17,23 @@ use crate::{
 #[derive(Clone, Debug)]
 pub(super) enum Local {
     Single(Limiter),
-    Keyed(Keyed<RequestKey<'static>>),
+    Keyed(Keyed<AnyKey>),
 }
 
-/// Calls a verb on the limiter, or on the request's key.
-macro_rules! on_cell {
-    ($local:expr, $key:expr, $($verb:tt)+) => {
-        match $local {
-            Local::Single(limiter) => limiter.$($verb)+,
-            Local::Keyed(keyed) => keyed.key($key).$($verb)+,
-        }
-    };
+/// Stands for every type of key, as a store keeps only their hashes.
+#[derive(Hash)]
+pub(super) enum AnyKey {}
+
+impl Borrow<Address> for AnyKey {
+    fn borrow(&self) -> &Address {
+        match *self {}
+    }
+}
+
+impl<'a> Borrow<RequestKey<'a>> for AnyKey {
+    fn borrow(&self) -> &RequestKey<'a> {
+        match *self {}
+    }
 }
 
 impl Local {
@@ -33,12 +44,30 @@ impl Local {
         }
     }
 
-    #[inline]
+    #[inline(always)]
+    pub fn cell<Q: Hash>(&self, key: &Q) -> Target<'_>
+    where
+        AnyKey: Borrow<Q>,
+    {
+        match self {
+            Local::Single(limiter) => limiter.target(),
+            Local::Keyed(keyed) => keyed.key(key).target(),
+        }
+    }
+
     pub fn decide(&self, ask: Ask<'_>) -> Answer {
-        match on_cell!(self, ask.key, try_acquire(ask.cost)) {
-            Err(denied) if may_wait(denied, ask.max_wait) && ask.dry_run => self.book(ask),
-            Err(denied) if may_wait(denied, ask.max_wait) => wait([self], ask),
-            tried => Answer::Now(verdict([self], ask, tried.map(|grant| [grant]))),
+        match Grant::take(self.cell(ask.key), ask.cost) {
+            Ok(grant) => Answer::Now(verdict([self], ask, Ok([grant]))),
+            Err(denied) => self.decide_after(denied, ask),
+        }
+    }
+
+    /// Goes on from a first try that was refused.
+    pub fn decide_after(&self, denied: Denied, ask: Ask<'_>) -> Answer {
+        match (may_wait(denied, ask.max_wait), ask.dry_run) {
+            (true, true) => self.book(ask),
+            (true, false) => wait([self], ask),
+            (false, _) => Answer::Now(verdict([self], ask, Err(denied))),
         }
     }
 
@@ -53,23 +82,29 @@ impl Local {
 
     /// The refusal that `decide` would give with no wait, if any.
     pub fn foresee_refusal(&self, ask: Ask<'_>) -> Option<Verdict> {
-        let denied = on_cell!(self, ask.key, peek(ask.cost)).err()?;
+        let denied = self.cell(ask.key).run(Peek(ask.cost)).err()?;
         Some(verdict([self], ask, Err(denied)))
     }
 
     /// A dry run takes the turn that the request would have waited for, so that the line fills
     /// as it would in earnest.
     fn book(&self, ask: Ask<'_>) -> Answer {
-        let booked = on_cell!(self, ask.key, reserve(ask.cost, ask.max_wait));
+        let booked = Reservation::make(self.cell(ask.key), ask.cost, ask.max_wait);
         Answer::Now(verdict([self], ask, booked.map(Reservation::into_grant).map(|grant| [grant])))
     }
 
-    fn claim<'a>(&'a self, ask: Ask<'a>) -> Claim<'a> {
-        on_cell!(self, ask.key, claim(ask.cost))
+    fn claim(&self, ask: Ask<'_>) -> Claim<'_> {
+        Claim { target: self.cell(ask.key), cost: ask.cost }
     }
 
     fn status(&self, key: &RequestKey<'_>) -> (Policy, Status) {
-        (on_cell!(self, key, policy()), on_cell!(self, key, status()))
+        match self {
+            Local::Single(limiter) => (limiter.policy(), limiter.status()),
+            Local::Keyed(keyed) => {
+                let key = keyed.key(key);
+                (key.policy(), key.status())
+            }
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use http::{Extensions, HeaderMap, Method, Request, Uri};
 
-use super::address::Addressing;
+use super::address::{Address, Addressing};
 
 /// A request without its body, so that one layer fits services of any body type.
 #[derive(Clone, Copy)]
@@ -55,7 +55,7 @@ impl<'a> RequestHead<'a> {
     /// [trusted proxies]: super::RateLimitLayer::trust_proxy
     #[inline]
     pub fn client_address(self) -> Option<IpAddr> {
-        self.addressing.client(self.extensions, self.headers)
+        self.addressing.client(self.extensions, self.headers).map(Address::to_ip)
     }
 
     /// Whether the content type is that of gRPC or gRPC-Web.
@@ -67,9 +67,10 @@ impl<'a> RequestHead<'a> {
             .is_some_and(|prefix| prefix.eq_ignore_ascii_case(GRPC))
     }
 
-    #[inline]
-    pub(super) fn client_network(self) -> Option<IpAddr> {
-        Some(self.addressing.network_of(self.client_address()?))
+    #[inline(always)]
+    pub(super) fn client_network(self) -> Option<Address> {
+        let client = self.addressing.client(self.extensions, self.headers)?;
+        Some(self.addressing.network_of(client))
     }
 }
 

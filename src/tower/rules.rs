@@ -8,11 +8,13 @@ use http::Response;
 use super::address::Addressing;
 use super::headers::Quota;
 use super::limits::Limits;
-use super::store::{Answer, Ask, Refusal, Verdict};
+use super::local::Local;
+use super::store::{Answer, Ask, PendingVerdict, Refusal, Verdict};
 use super::{
     Decision, Outcome, RateLimitHeaders, RateLimitLayer, RequestGrant, RequestHead, RequestKey,
     Respond, Store,
 };
+use crate::Denied;
 
 type FindKey = dyn for<'a> Fn(RequestHead<'a>) -> Option<RequestKey<'a>> + Send + Sync;
 type Examine<T> = dyn Fn(RequestHead<'_>) -> T + Send + Sync;
@@ -41,9 +43,14 @@ pub(super) struct Charge<'a> {
 }
 
 impl Charge<'_> {
-    pub fn into_owned(self) -> Charge<'static> {
+    fn into_owned(self) -> Charge<'static> {
         Charge { key: self.key.into_owned(), cost: self.cost }
     }
+}
+
+pub(super) enum Progress<Response> {
+    Ruled(Ruling<Response>),
+    Pending(PendingVerdict, Charge<'static>),
 }
 
 /// What becomes of a request. The rare parts are boxed to keep the common future small.
@@ -68,19 +75,21 @@ impl Rules {
         }
     }
 
-    #[inline]
-    pub fn charge<'a>(&self, request: RequestHead<'a>) -> Charge<'a> {
-        let chosen = self.key.as_ref().and_then(|key| key(request));
-        let key = chosen.unwrap_or_else(|| {
-            request.client_network().map_or(RequestKey::Unknown, RequestKey::Address)
-        });
+    #[inline(always)]
+    fn cost(&self, request: RequestHead<'_>) -> Option<u64> {
         let exempt = self.exempt.as_ref().is_some_and(|exempt| exempt(request));
-        let cost = (!exempt).then(|| self.cost.as_ref().map_or(1, |cost| cost(request)));
-        Charge { key, cost }
+        (!exempt).then(|| self.cost.as_ref().map_or(1, |cost| cost(request)))
     }
 
-    #[inline]
-    pub fn decide(&self, charge: &Charge<'_>) -> Answer {
+    /// The store, if a charge to it is all there is to admitting a request.
+    #[inline(always)]
+    fn plain_store(&self) -> Option<&Local> {
+        let is_plain = self.hook.is_none() && self.headers.is_none() && !self.settleable;
+        self.limits.sole_local().filter(|_| is_plain)
+    }
+
+    /// `refused` is the answer of the plain store, if that has been tried.
+    fn decide(&self, charge: &Charge<'_>, refused: Option<Denied>) -> Answer {
         let Some(cost) = charge.cost else {
             return Answer::Now(Ok(()).into());
         };
@@ -92,12 +101,53 @@ impl Rules {
             wants_status: self.headers.is_some() && !self.dry_run,
             wants_settle: self.settleable,
         };
-        self.limits.decide(ask, self.max_wait.is_some())
+        self.limits.decide(ask, self.max_wait.is_some(), refused)
     }
 }
 
 impl<R> RateLimitLayer<R> {
-    #[inline]
+    /// Returns `None` if the request goes on with no more ado. That is the hot path, and it is
+    /// kept apart because building a verdict and a ruling costs as much as the decision.
+    #[inline(always)]
+    pub(super) fn rule<B>(&self, request: RequestHead<'_>) -> Option<Progress<Response<B>>>
+    where
+        R: Respond<B>,
+    {
+        let rules = &self.rules;
+        let cost = rules.cost(request);
+        let chosen = rules.key.as_ref().and_then(|key| key(request));
+        let client = if chosen.is_none() { request.client_network() } else { None };
+        let refused = match (rules.plain_store(), cost) {
+            (Some(store), Some(cost)) => {
+                let cell = match client {
+                    Some(client) => store.cell(&client),
+                    None => store.cell(chosen.as_ref().unwrap_or(&RequestKey::Unknown)),
+                };
+                Some(cell.take(cost).err()?)
+            }
+            _ => None,
+        };
+        let key = chosen.or(client.map(|client| client.to_ip().into()));
+        let charge = Charge { key: key.unwrap_or(RequestKey::Unknown), cost };
+        Some(self.rule_in_full(request, charge, refused))
+    }
+
+    #[inline(never)]
+    fn rule_in_full<B>(
+        &self,
+        request: RequestHead<'_>,
+        charge: Charge<'_>,
+        refused: Option<Denied>,
+    ) -> Progress<Response<B>>
+    where
+        R: Respond<B>,
+    {
+        match self.rules.decide(&charge, refused) {
+            Answer::Now(verdict) => Progress::Ruled(self.conclude(request, &charge, verdict)),
+            Answer::Later(verdict) => Progress::Pending(verdict, charge.into_owned()),
+        }
+    }
+
     pub(super) fn conclude<B>(
         &self,
         request: RequestHead<'_>,

@@ -10,8 +10,8 @@ use pin_project_lite::pin_project;
 use tower_service::Service;
 
 use super::headers::Quota;
-use super::rules::{Charge, Ruling};
-use super::store::{Answer, PendingVerdict};
+use super::rules::{Charge, Progress, Ruling};
+use super::store::PendingVerdict;
 use super::{EmptyBody, RateLimitLayer, RequestHead, Respond};
 
 /// A service behind a [`RateLimitLayer`].
@@ -52,16 +52,11 @@ where
 
     #[inline]
     fn call(&mut self, request: Request<ReqBody>) -> Self::Future {
-        let rules = &self.layer.rules;
-        let head = RequestHead::new(&request, &rules.addressing);
-        let charge = rules.charge(head);
-        let state = match rules.decide(&charge) {
-            Answer::Now(verdict) => {
-                let ruling = self.layer.conclude(head, &charge, verdict);
-                State::after(ruling, &mut self.inner, request)
-            }
-            Answer::Later(verdict) => {
-                let charge = charge.into_owned();
+        let head = RequestHead::new(&request, &self.layer.rules.addressing);
+        let state = match self.layer.rule(head) {
+            None => State::Serving { response: self.inner.call(request), quota: None },
+            Some(Progress::Ruled(ruling)) => State::after(ruling, &mut self.inner, request),
+            Some(Progress::Pending(verdict, charge)) => {
                 let held = Held { service: self.take_ready(), request, charge };
                 State::Deciding { verdict, held: Some(Box::new(held)) }
             }
@@ -117,7 +112,7 @@ struct Held<S, ReqBody, R> {
 }
 
 impl<S: Service<Request<ReqBody>>, ReqBody, R> State<S, ReqBody, R> {
-    #[inline]
+    #[inline(never)]
     fn after(ruling: Ruling<S::Response>, inner: &mut S, mut request: Request<ReqBody>) -> Self {
         match ruling {
             Ruling::Pass { quota, grant } => {
@@ -141,12 +136,30 @@ where
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut state = self.project().state;
+        match state.as_mut().project() {
+            StateProjection::Serving { response, quota: None } => response.poll(cx),
+            _ => state.advance(cx),
+        }
+    }
+}
+
+impl<S, R, ReqBody, ResBody> State<S, ReqBody, R>
+where
+    S: Service<Request<ReqBody>, Response = Response<ResBody>>,
+    R: Respond<ResBody>,
+{
+    #[inline(never)]
+    fn advance(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<S::Response, S::Error>> {
         loop {
-            match state.as_mut().project() {
-                StateProjection::Serving { response, quota: None } => return response.poll(cx),
-                StateProjection::Serving { response, quota: Some(quota) } => {
+            match self.as_mut().project() {
+                StateProjection::Serving { response, quota } => {
                     let mut response = ready!(response.poll(cx))?;
-                    quota.write(response.headers_mut());
+                    if let Some(quota) = quota {
+                        quota.write(response.headers_mut());
+                    }
                     return Poll::Ready(Ok(response));
                 }
                 StateProjection::Refusing { response } => {
@@ -158,7 +171,7 @@ where
                         *held.take().expect("a verdict comes once");
                     let head = RequestHead::new(&request, &service.layer.rules.addressing);
                     let ruling = service.layer.conclude(head, &charge, verdict);
-                    state.set(State::after(ruling, &mut service.inner, request));
+                    self.set(State::after(ruling, &mut service.inner, request));
                 }
             }
         }

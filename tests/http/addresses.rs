@@ -101,6 +101,14 @@ async fn a_proxy_is_recognised_in_either_form_of_ipv4() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn trust_in_one_family_is_not_trust_in_the_other() {
+    for (network, peer) in [("::/0", PROXY), ("0.0.0.0/0", "2001:db8::")] {
+        let layer = per_client("2/min").trust_proxy(network.parse().unwrap());
+        assert_eq!(key_of(layer, forwarded(peer, &[ALICE.as_bytes()])).await, ip(peer).into());
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn trust_is_for_the_whole_address_not_its_64() {
     let layer = per_client("2/min").trust_proxy("2001:db8::1/128".parse().unwrap());
     let key = |peer| key_of(layer.clone(), forwarded(peer, &[ALICE.as_bytes()]));

@@ -78,8 +78,12 @@ async fn the_stores_own_keys_are_the_layers() {
     let minute = Duration::from_secs(60);
     let addresses = keyed::<IpAddr>("9/min", Clock::tokio());
     addresses.key(&ip(ALICE)).pause(minute);
-    let layer = RateLimitLayer::new(addresses);
-    assert_eq!(statuses(&layer, [ALICE, BOB].map(from)).await, [429, 200]);
+    addresses.key(&ip("2001:db8::")).pause(minute);
+    let plain = RateLimitLayer::new(addresses);
+    for layer in [plain.clone(), plain.on_decision(|_| ())] {
+        let peers = [ALICE, BOB, "2001:db8::7", "2001:db9::7"].map(from);
+        assert_eq!(statuses(&layer, peers).await, [429, 200, 429, 200]);
+    }
 
     let names = keyed::<str>("9/min", Clock::tokio());
     names.key("a").pause(minute);
