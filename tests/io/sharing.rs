@@ -7,6 +7,7 @@ use futures_util::future::join_all;
 use ratesluice::io::{ThrottledReader, ThrottledWriter};
 use ratesluice::{Algorithm, Clock, Policy};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, duplex, repeat, sink};
+use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::support::*;
@@ -119,4 +120,32 @@ async fn a_dropped_throttle_leaves_the_line_at_once() {
     assert_eq!(limiter.available(), 0);
     drop(writer);
     assert_eq!(limiter.available(), 100);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 4)]
+async fn tasks_that_cancel_and_a_thread_all_finish_on_the_real_clock() {
+    let limiter = limiter("token-bucket 1000000/s burst 2000", Clock::system());
+    let start = Instant::now();
+    let mut transfers = JoinSet::new();
+    for seed in 0..8 {
+        let limiter = limiter.clone();
+        transfers.spawn(async move {
+            let (data, mut copy) = (noise(30_000), Vec::new());
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let mut reader = ThrottledReader::new(&data[..], limiter);
+            let mut millis = |most| Duration::from_millis(rng.u64(..most));
+            while timeout(millis(20), reader.read_to_end(&mut copy)).await.is_err() {
+                sleep(millis(30)).await;
+            }
+            copy
+        });
+    }
+    transfers.spawn_blocking(move || {
+        let mut writer = ThrottledWriter::new(Vec::new(), limiter);
+        std::io::Write::write_all(&mut writer, &noise(30_000)).unwrap();
+        writer.into_inner()
+    });
+    let copies = timeout(120 * SECOND, transfers.join_all()).await.expect("no wake-up is lost");
+    assert!(copies.iter().all(|copy| *copy == noise(30_000)));
+    assert!(start.elapsed() >= Duration::from_millis(265));
 }
