@@ -1,3 +1,0 @@
-//! Timings.
-
-fn main() {}
