@@ -14,8 +14,9 @@ const SOURCE: &str = concat!(
     include_str!("lua/bucket.lua"),
     include_str!("lua/window.lua"),
     include_str!("lua/weighted.lua"),
-    include_str!("lua/state.lua"),
+    include_str!("lua/load.lua"),
     include_str!("lua/verbs.lua"),
+    include_str!("lua/save.lua"),
 );
 
 static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(SOURCE));

@@ -1,21 +1,22 @@
--- The files of this directory are joined into one script: this one, the three ledgers, state.lua, verbs.lua.
+-- The files of this directory are joined into one script: this one, the three ledgers, load.lua, verbs.lua
+-- and save.lua. Every call allocates anew each function, and each variable that a function captures. That
+-- is much of its cost, so the last three run straight through.
 --
 -- Lua has only doubles. Every number here is a whole one below 2^53, which a double holds exactly.
 -- Times are microseconds since 1970.
 
-local min, max, NEVER = math.min, math.max, math.huge
-local EXACT = 2 ^ 53
+local min, max = math.min, math.max
 
 -- The quotient and remainder of (a * b + carry) / divisor, exact even where the product is not.
 -- The divisor is at most 2^52.
 local function muldiv(a, b, carry, divisor)
   local product = a * b + carry
-  if product < EXACT then
+  if product < 2 ^ 53 then
     local rest = product % divisor
     return (product - rest) / divisor, rest
   end
-  local quotient, rest = muldiv(0, 0, carry, divisor)
-  local b_quotient, b_rest = muldiv(0, 0, b, divisor)
+  local rest, b_rest = carry % divisor, b % divisor
+  local quotient, b_quotient = (carry - rest) / divisor, (b - b_rest) / divisor
   while a > 0 do
     local bit = a % 2
     quotient, rest = quotient + bit * b_quotient, rest + bit * b_rest
@@ -26,10 +27,6 @@ local function muldiv(a, b, carry, divisor)
   return quotient, rest
 end
 
-local function muldiv_up(a, b, divisor)
-  return (muldiv(a, b, divisor - 1, divisor))
-end
-
 -- Left to themselves, some servers write a round number with an exponent.
 local function digits(number)
   return string.format('%d', number)
@@ -37,5 +34,12 @@ end
 
 -- Expiry is in milliseconds, and must not come early.
 local function expiry(time)
-  return digits(muldiv_up(time, 1, 1000))
+  return digits(muldiv(time, 1, 999, 1000))
 end
+
+-- A ledger is what one rule counts, as four numbers of state and these steps:
+--   owed()                    the units that count now, rounded up
+--   falls_to(level)           when no more than `level` will count (any past time if that is so now)
+--   charge(cost, from, turn)  books a call that could have run at `from` but for the ledger; gives its mark
+--   state()                   the four numbers
+--   corrections()             credit(amount, mark), cancel(cost, mark) and most_debt(limit, horizon)

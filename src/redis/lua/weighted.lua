@@ -1,5 +1,6 @@
 -- The ledger of the weighted window. `current` is the count of the window that `ends`, and `previous`,
--- the count of the one before, weighs as much as is left of the current one.
+-- the count of the one before, weighs as much as is left of the current one. A booking's mark is
+-- the end of its window.
 local function weighted(period, at, ends, current, previous)
   local function advance(time)
     if time < ends then return end
@@ -7,19 +8,11 @@ local function weighted(period, at, ends, current, previous)
     at, ends = time, time - time % period + period
   end
 
-  local function credit(amount, booked_ends)
-    if booked_ends == ends then
-      current = max(current - amount, 0)
-    elseif booked_ends == ends - period then
-      previous = max(previous - amount, 0)
-    end
-  end
-
   advance(at)
 
   return {
     state = function() return ends, current, previous, 0 end,
-    owed = function() return current + muldiv_up(previous, ends - at, period) end,
+    owed = function() return current + muldiv(previous, ends - at, period - 1, period) end,
 
     falls_to = function(level)
       if current > level then return ends + period - muldiv(level, period, 0, current) end
@@ -33,8 +26,12 @@ local function weighted(period, at, ends, current, previous)
       return ends
     end,
 
-    most_debt = function() return 2 ^ 32 - 1 - current end,
-    credit = credit,
-    cancel = credit,
+    corrections = function()
+      local function credit(amount, mark)
+        if mark == ends then current = max(current - amount, 0) end
+        if mark == ends - period then previous = max(previous - amount, 0) end
+      end
+      return credit, credit, function() return 2 ^ 32 - 1 - current end
+    end,
   }
 end

@@ -1,81 +1,78 @@
--- The ledger of the sliding log, the sliding window and the fixed window: bookings that each leave at
--- one time, which `leaves` works out from the turn.
---
--- The newest booking is in the state, so calls within one slot touch nothing else. Older ones are in
--- the sorted set, scored by the time they leave. None there leaves before `oldest`, which is 0 if the
--- set is not in use. `used` is the sum of them all.
-local function window(leaves, at, used, oldest, newest, newest_cost)
-  local log, trimmed = KEYS[2], false
+-- When the booking of a turn leaves a window. A sliding log has no slots, and a fixed window has -1.
+local function leaves(period, slots, turn, waited)
+  local elapsed = turn % period
+  if slots < 0 then return turn - elapsed + period end
+  -- A turn that waited for room is a slot's boundary already, though rounded up to the microsecond.
+  if slots == 0 or waited then return turn + period end
+  local boundary = muldiv(elapsed, slots, period - 1, period)
+  return turn - elapsed + muldiv(boundary, period, slots - 1, slots) + period
+end
 
-  local function add(leave, cost)
-    redis.call('ZADD', log, digits(leave), struct.pack('<dd', leave, cost))
-  end
+local function add_entry(leave, cost)
+  redis.call('ZADD', KEYS[2], digits(leave), struct.pack('<dd', leave, cost))
+end
 
-  local function entry(member)
-    return struct.unpack('<dd', member)
-  end
-
-  local function credit(amount, leave)
-    if leave == newest then
-      amount = min(amount, newest_cost)
-      used, newest_cost = used - amount, newest_cost - amount
-    elseif oldest > 0 then
-      local member = redis.call('ZRANGEBYSCORE', log, digits(leave), digits(leave))[1]
-      if not member then return end
-      local _, cost = entry(member)
-      if cost > amount then add(leave, cost - amount) end
-      redis.call('ZREM', log, member)
-      used = used - min(amount, cost)
+-- Walks the entries from the oldest, in pages that double, and gives the time of the first that is `found`.
+local function first_entry(found)
+  local rank = 0
+  repeat
+    local page = redis.call('ZRANGE', KEYS[2], digits(rank), digits(2 * rank + 1))
+    for _, member in ipairs(page) do
+      local leave, cost = struct.unpack('<dd', member)
+      if found(leave, cost) then return leave end
     end
-  end
+    rank = 2 * rank + 2
+  until #page == 0
+end
 
+-- The ledger of the sliding log, the sliding window and the fixed window: bookings that each leave at one
+-- time, which is also their mark.
+--
+-- The newest booking is in the state, so calls within one slot touch nothing else. Older ones are entries
+-- of the sorted set, scored by the time they leave. None there leaves before `oldest`, which is 0 if the
+-- set is not in use. `used` is the sum of them all. The second result says that the set was trimmed, so
+-- that the state must be saved.
+local function window(period, slots, at, used, oldest, newest, newest_cost)
+  local trims = 0 < oldest and oldest <= at and at < newest
   if newest <= at then
     used, oldest, newest_cost = 0, 0, 0
-  elseif 0 < oldest and oldest <= at then
-    for _, member in ipairs(redis.call('ZRANGEBYSCORE', log, '-inf', digits(at))) do
-      used = used - select(2, entry(member))
-    end
-    redis.call('ZREMRANGEBYSCORE', log, '-inf', digits(at))
-    local first = redis.call('ZRANGE', log, '0', '0')[1]
-    if first then oldest = entry(first) else used, oldest = newest_cost, 0 end
-    trimmed = true
+  elseif trims then
+    oldest = first_entry(function(leave, cost)
+      if leave <= at then used = used - cost end
+      return leave > at
+    end)
+    if not oldest then used, oldest = newest_cost, 0 end
+    redis.call('ZREMRANGEBYSCORE', KEYS[2], '-inf', digits(at))
   end
 
   return {
-    trimmed = trimmed,
-    state = function() return used, oldest, newest, newest_cost end,
     owed = function() return used end,
+    state = function() return used, oldest, newest, newest_cost end,
 
     falls_to = function(level)
       if used <= level then return 0 end
       if newest_cost > level then return newest end
       if level == 0 then
-        local last = redis.call('ZRANGE', log, '-1', '-1')[1]
-        return last and entry(last) or newest
+        local last = redis.call('ZRANGE', KEYS[2], '-1', '-1')[1]
+        return last and struct.unpack('<d', last) or newest
       end
-      local left, rank = used, 0
-      repeat
-        local page = redis.call('ZRANGE', log, rank, 2 * rank)
-        for _, member in ipairs(page) do
-          local leave, cost = entry(member)
-          left = left - cost
-          if left <= level then return leave end
-        end
-        rank = 2 * rank + 1
-      until #page == 0
-      return newest
+      local left = used
+      return first_entry(function(_, cost)
+        left = left - cost
+        return left <= level
+      end) or newest
     end,
 
     charge = function(cost, from, turn)
-      local leave = leaves(turn, turn > from)
+      local leave = leaves(period, slots, turn, turn > from)
       if leave > newest then
         if newest_cost > 0 then
           if oldest == 0 then
-            redis.call('UNLINK', log)
+            redis.call('UNLINK', KEYS[2])
             oldest = newest
           end
-          add(newest, newest_cost)
-          redis.call('PEXPIREAT', log, expiry(newest))
+          add_entry(newest, newest_cost)
+          redis.call('PEXPIREAT', KEYS[2], expiry(newest))
         end
         newest, newest_cost = leave, 0
       end
@@ -83,16 +80,21 @@ local function window(leaves, at, used, oldest, newest, newest_cost)
       return newest
     end,
 
-    most_debt = function() return 2 ^ 32 - 1 - used end,
-    credit = credit,
-    cancel = credit,
-  }
-end
-
--- When a sliding window's booking leaves: a period after the first slot boundary at or after its turn.
-local function slot_leaves(period, slots, turn, waited)
-  -- A turn that waited for room is a boundary already, though rounded up to the microsecond.
-  if waited then return turn + period end
-  local elapsed = turn % period
-  return turn - elapsed + muldiv_up(muldiv_up(elapsed, slots, period), period, slots) + period
+    corrections = function()
+      local function credit(amount, leave)
+        if leave == newest then
+          amount = min(amount, newest_cost)
+          used, newest_cost = used - amount, newest_cost - amount
+        elseif oldest > 0 then
+          local member = redis.call('ZRANGEBYSCORE', KEYS[2], digits(leave), digits(leave))[1]
+          if not member then return end
+          local _, cost = struct.unpack('<dd', member)
+          if cost > amount then add_entry(leave, cost - amount) end
+          redis.call('ZREM', KEYS[2], member)
+          used = used - min(amount, cost)
+        end
+      end
+      return credit, credit, function() return 2 ^ 32 - 1 - used end
+    end,
+  }, trims
 end

@@ -1,0 +1,22 @@
+-- Writes the state, to expire once it owes nothing, and replies.
+
+-- A new `born` keeps the old ledger's bookings from being taken for this one's.
+if renewed then rule, a, b, born = own_rule, own_a, own_b, max(now, born + 1) end
+
+local idle = max(now, paused, latest, (ledger.falls_to(0)))
+if changed then
+  local expires = waiting > 0 and max(idle, waiting_until) or idle
+  local state = struct.pack(LAYOUT, VERSION, rule, a, b, born, now, paused, latest, waiting, waiting_until,
+    ledger.state())
+  if expires == now then
+    redis.call('UNLINK', KEYS[1], KEYS[2])
+  elseif expires == math.huge then
+    redis.call('SET', KEYS[1], state)
+  else
+    redis.call('SET', KEYS[1], state, 'PXAT', expiry(expires))
+  end
+end
+
+local remaining = available(ledger.owed(), limit, leaky, paused > now or latest > now)
+return struct.pack('<ddddddddd', outcome, turn > now and turn - clock or 0, cost, remaining,
+  idle > now and idle - clock or 0, born, mark, mark_rest or 0, turn)
