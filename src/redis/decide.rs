@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::grant::Charge;
-use super::script::{Booking, Reply, Take};
+use super::script::{Reply, Take};
 use super::{AcquireError, Outage, RedisGrant, RedisLimiter, RedisReservation, StoreError};
 use crate::{Denied, Key, Reason, Status};
 
@@ -47,14 +47,10 @@ impl RedisLimiter {
 
     /// The answer, if it needs no round trip.
     pub(super) fn answer_here(&self, take: Take) -> Option<Answer> {
-        if let Err(denied) = self.check_cost(take) {
-            return Some(Ok(Ruling { turn: Err(denied), status: None }));
+        match self.check_cost(take) {
+            Ok(()) if take.most > 0 => self.answer_locally(take),
+            free_or_too_costly => Some(Ok(self.local_ruling(0, free_or_too_costly))),
         }
-        if take.most == 0 {
-            let turn = Ok(self.at_once(0, Charge::Redis(Booking::default())));
-            return Some(Ok(Ruling { turn, status: None }));
-        }
-        self.answer_locally(take)
     }
 
     pub(super) async fn finish(&self, want: Want, known: Option<Answer>) -> Decision {
@@ -125,6 +121,12 @@ impl RedisLimiter {
         Ruling { turn: reply.turn.map(booked), status: Some(reply.status) }
     }
 
+    pub(super) fn local_ruling(&self, cost: u64, decided: Result<(), Denied>) -> Ruling {
+        let turn = decided.map(|()| self.at_once(cost, Charge::UNBOOKED));
+        Ruling { turn, status: None }
+    }
+
+    #[inline]
     pub(super) fn at_once(&self, cost: u64, charge: Charge) -> RedisReservation {
         let grant = RedisGrant { limiter: self.clone(), cost, charge };
         RedisReservation { grant, delay: Duration::ZERO }

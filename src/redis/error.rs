@@ -61,6 +61,7 @@ impl fmt::Display for AcquireError {
 impl Error for AcquireError {}
 
 impl From<Denied> for AcquireError {
+    #[inline]
     fn from(denied: Denied) -> AcquireError {
         AcquireError::Denied(denied)
     }

@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 use std::time::Duration;
 
+use super::memory::Memory;
 use super::script::{Booking, Verb};
 use super::{RedisLimiter, StoreError};
 use crate::{OwnedGrant, OwnedReservation};
@@ -32,13 +33,12 @@ pub(super) enum Charge {
     Nowhere,
 }
 
-impl RedisGrant {
-    /// A bucket is corrected without finding the booking, so a lease's share needs none of its own.
-    #[inline]
-    pub(super) fn leased(limiter: &RedisLimiter, cost: u64) -> RedisGrant {
-        RedisGrant { limiter: limiter.clone(), cost, charge: Charge::Redis(Booking::default()) }
-    }
+impl Charge {
+    /// For a lease's share, since a bucket is corrected without finding the booking, and for no cost at all.
+    pub const UNBOOKED: Charge = Charge::Redis(Booking::NONE);
+}
 
+impl RedisGrant {
     /// What was charged.
     pub fn cost(&self) -> u64 {
         self.cost
@@ -59,7 +59,7 @@ impl RedisGrant {
             }
             (Charge::Redis(booking), Ordering::Less) => {
                 limiter.run(Verb::Credit(cost - actual, booking)).await?;
-                limiter.0.local.forget_refusal();
+                limiter.0.local.edit(Memory::forget_refusal);
             }
         }
         Ok(())
@@ -88,6 +88,7 @@ impl RedisReservation {
     }
 
     /// The grant, to settle once the work is done.
+    #[inline]
     pub fn into_grant(self) -> RedisGrant {
         self.grant
     }

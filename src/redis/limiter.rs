@@ -9,7 +9,9 @@ use tokio::time::Instant;
 
 use super::builder::Limit;
 use super::decide::Want;
-use super::memory::Local;
+use super::grant::Charge;
+use super::local::Local;
+use super::memory::Memory;
 use super::script::{Reply, Take, Verb};
 use super::wait::Line;
 use super::{AcquireError, RedisGrant, RedisReservation, StoreError, key};
@@ -49,6 +51,7 @@ impl RedisLimiter {
     }
 
     /// The policy that this process applies.
+    #[inline]
     pub fn policy(&self) -> Policy {
         self.0.limit.policy
     }
@@ -56,8 +59,9 @@ impl RedisLimiter {
     /// Charges `cost` if it fits now. If [cancelled](Self#cancelling), it may have been charged.
     #[inline]
     pub async fn try_acquire(&self, cost: u64) -> Result<RedisGrant, AcquireError> {
-        if self.spend_lease(cost) {
-            return Ok(RedisGrant::leased(self, cost));
+        if let Some(decided) = self.decide_at_once(cost) {
+            decided?;
+            return Ok(self.at_once(cost, Charge::UNBOOKED).into_grant());
         }
         self.grant(Want::Turn(Take::exactly(cost, Duration::ZERO))).await
     }
@@ -127,7 +131,7 @@ impl RedisLimiter {
 
     async fn overrule(&self, verb: Verb) -> Result<(), StoreError> {
         let reply = self.run(verb).await;
-        self.0.local.clear();
+        self.0.local.edit(Memory::clear);
         reply.map(drop)
     }
 
@@ -137,10 +141,6 @@ impl RedisLimiter {
 
     pub(super) async fn run(&self, verb: Verb) -> Result<Reply, StoreError> {
         self.run_by(self.0.limit.store.deadline(), verb).await
-    }
-
-    pub(super) async fn take(&self, take: Take) -> Result<Reply, StoreError> {
-        self.take_by(self.0.limit.store.deadline(), take).await
     }
 
     pub(super) async fn run_by(&self, deadline: Instant, verb: Verb) -> Result<Reply, StoreError> {
@@ -156,7 +156,7 @@ impl RedisLimiter {
 
     /// Whether anything would be lost if this, the map's own handle, were dropped.
     pub(super) fn is_in_use(&self) -> bool {
-        let remembers = |tier| self.0.local.is_fresh(tier);
+        let remembers = |tier| self.0.local.memory().is_fresh(tier);
         Arc::strong_count(&self.0) > 1 || self.0.limit.tier.as_ref().is_some_and(remembers)
     }
 }

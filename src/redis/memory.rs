@@ -1,9 +1,6 @@
 //! What the local tier knows of one key: its leases, its demand, and Redis's last refusal or failure.
 
 use std::collections::VecDeque;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::StoreError;
 use super::script::{Reply, Take};
@@ -12,35 +9,26 @@ use crate::units::{Nanos, saturate};
 use crate::{Denied, Reason, Status};
 
 #[derive(Default)]
-pub(super) struct Local {
-    /// What is left of the oldest lease, and when that is void. All else is under the lock.
-    stock: AtomicU64,
-    void_at: AtomicU64,
-    memory: Mutex<Memory>,
-    /// Held while a lease is being fetched.
-    pub fetching: tokio::sync::Mutex<()>,
-}
-
-#[derive(Default)]
 pub(super) struct Memory {
-    /// Oldest first. The first has the units it had when they were put in `stock`.
-    leases: VecDeque<Lease>,
+    /// Oldest first. The first has the units that it had when they were put in stock.
+    pub leases: VecDeque<Lease>,
     demand: Demand,
     refusal: Option<Refusal>,
+    /// With the time until which it answers for Redis.
     failure: Option<(Nanos, StoreError)>,
     round_trip: Nanos,
     last_reply: Nanos,
     pub status: Option<Status>,
-    /// Counts pauses and resets, so that a lease that was on its way during one is dropped.
+    /// Counts pauses and resets, so that a reply that was on its way during one is ignored.
     pub clearances: u64,
 }
 
-struct Lease {
-    units: u64,
-    void_at: Nanos,
+pub(super) struct Lease {
+    pub units: u64,
+    pub void_at: Nanos,
 }
 
-/// The units asked for, granted or not.
+/// The units asked for, but for those refused from memory.
 #[derive(Default)]
 struct Demand {
     last_batch: u64,
@@ -49,107 +37,76 @@ struct Demand {
 }
 
 /// Answers for this cost, and any greater, until `until`.
-struct Refusal {
-    cost: u64,
-    until: Nanos,
+pub(super) struct Refusal {
+    pub cost: u64,
+    pub until: Nanos,
+    /// [`Nanos::MAX`] is never.
+    pub retry_at: Nanos,
     reason: Reason,
-    retry_at: Option<Nanos>,
 }
 
-impl Local {
-    #[inline]
-    pub fn spend(&self, cost: u64, now: Nanos) -> bool {
-        // Acquire, with Release in `edit`: who sees a newer lease's expiry cannot spend the older one's units.
-        now.0 < self.void_at.load(Acquire)
-            && self.stock.fetch_update(Relaxed, Relaxed, |stock| stock.checked_sub(cost)).is_ok()
-    }
-
-    pub fn memory(&self) -> MutexGuard<'_, Memory> {
-        self.memory.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Takes the stock back into the leases, runs `change`, and puts the oldest lease out again.
-    fn edit<T>(&self, change: impl FnOnce(&mut Memory) -> T) -> T {
-        let memory = &mut *self.memory();
-        if let Some(oldest) = memory.leases.front_mut() {
-            let left = self.stock.swap(0, Relaxed);
-            memory.demand.add(oldest.units - left);
-            oldest.units = left;
-        }
-        let result = change(memory);
-        memory.leases.retain(|lease| lease.units > 0);
-        if let Some(oldest) = memory.leases.front() {
-            self.void_at.store(oldest.void_at.0, Release);
-            self.stock.store(oldest.units, Relaxed);
-        }
-        result
-    }
-
-    pub fn add_lease(&self, units: u64, void_at: Nanos, clearances: u64) {
-        self.edit(|memory| {
-            if memory.clearances == clearances {
-                memory.leases.push_back(Lease { units, void_at });
-            }
-        });
-    }
-
-    /// Spends `cost` from the leases, or else repeats what Redis last said, if that is fresh.
-    pub fn recall(
-        &self,
-        tier: &Tier,
-        cost: u64,
-        demand: u64,
-    ) -> Option<Result<Result<(), Denied>, StoreError>> {
-        self.edit(|memory| {
-            let now = tier.clock.read();
-            memory.demand.add(demand);
-            memory.demand.advance(now, tier.batch);
-            memory.leases.retain(|lease| lease.void_at > now);
-            if memory.leases.iter().map(|lease| lease.units).sum::<u64>() < cost {
-                return memory.repeat(cost, now).map(|repeated| repeated.map(Err));
-            }
-            let mut owed = cost;
-            for lease in &mut memory.leases {
-                (owed, lease.units) =
-                    (owed.saturating_sub(lease.units), lease.units.saturating_sub(owed));
-            }
-            Some(Ok(Ok(())))
-        })
-    }
-
-    pub fn forget_refusal(&self) {
-        self.memory().refusal = None;
-    }
-
-    pub fn clear(&self) {
-        self.edit(|memory| {
-            *memory = Memory { clearances: memory.clearances + 1, ..Memory::default() }
-        });
-    }
-
-    /// Nothing that Redis said is kept for longer than `hold`.
-    pub fn is_fresh(&self, tier: &Tier) -> bool {
-        tier.clock.read() < self.memory().last_reply + tier.hold
-    }
+pub(super) enum Recalled {
+    Leased,
+    Refused(Denied),
+    Failed(StoreError),
 }
 
 impl Memory {
-    fn repeat(&self, cost: u64, now: Nanos) -> Option<Result<Denied, StoreError>> {
-        if let Some(refusal) =
-            self.refusal.as_ref().filter(|refusal| cost >= refusal.cost && now < refusal.until)
-        {
-            let wait = refusal.retry_at.map(|at| (at.max(refusal.until) - now).into());
-            return Some(Ok(Denied::new(refusal.reason, wait)));
+    /// Notes that `left` is what remains of the oldest lease.
+    pub fn take_back(&mut self, left: u64) {
+        if let Some(oldest) = self.leases.front_mut() {
+            self.demand.add(oldest.units - left);
+            oldest.units = left;
         }
-        let (_, failure) = self.failure.as_ref().filter(|(until, _)| now < *until)?;
-        Some(Err(failure.clone()))
+        self.leases.pop_front_if(|lease| lease.units == 0);
     }
 
+    /// The refusal, if no lease can overrule it and it is of the kind that a flood meets.
+    pub fn plain_refusal(&self) -> Option<&Refusal> {
+        self.refusal.as_ref().filter(|refusal| {
+            self.leases.is_empty()
+                && refusal.reason == Reason::RateExceeded
+                && refusal.retry_at < Nanos::MAX
+        })
+    }
+
+    /// Spends `cost` from the leases, or else repeats what Redis last said, if that is fresh.
+    pub fn recall(&mut self, tier: &Tier, cost: u64, new_demand: u64) -> Option<Recalled> {
+        let now = tier.clock.read();
+        self.demand.add(new_demand);
+        self.demand.advance(now, tier.batch);
+        self.leases.retain(|lease| lease.void_at > now);
+        if self.leases.iter().map(|lease| lease.units).sum::<u64>() < cost {
+            return self.repeat(cost, now);
+        }
+        let mut owed = cost;
+        self.leases.retain_mut(|lease| {
+            let part = owed.min(lease.units);
+            (owed, lease.units) = (owed - part, lease.units - part);
+            lease.units > 0
+        });
+        Some(Recalled::Leased)
+    }
+
+    fn repeat(&self, cost: u64, now: Nanos) -> Option<Recalled> {
+        if let Some(Refusal { cost: least, until, retry_at, reason }) = self.refusal
+            && cost >= least
+            && now < until
+        {
+            let wait = (retry_at < Nanos::MAX).then(|| (retry_at - now).into());
+            return Some(Recalled::Refused(Denied::new(reason, wait)));
+        }
+        let (_, failure) = self.failure.as_ref().filter(|(until, _)| now < *until)?;
+        Some(Recalled::Failed(failure.clone()))
+    }
+
+    /// Learns from the reply to a call made at `asked`. What it grants beyond `spent` is a lease.
     pub fn learn(
         &mut self,
         tier: &Tier,
         asked: Nanos,
         take: Take,
+        spent: u64,
         reply: &Result<Reply, StoreError>,
     ) {
         let now = tier.clock.read();
@@ -159,29 +116,41 @@ impl Memory {
             Err(failure) => return self.failure = Some((now + tier.batch, failure.clone())),
         };
         (self.round_trip, self.status, self.failure) = (now - asked, Some(reply.status), None);
+        if reply.cost > spent {
+            self.leases.push_back(Lease { units: reply.cost - spent, void_at: asked + tier.life });
+        }
 
-        // When the bucket cannot fill a lease, the next is left to build up, or leases would shrink to single calls.
-        let next_lease = if take.hold.is_zero() { now } else { now + tier.batch };
-        self.refusal = match reply.turn {
-            Ok(_) if take.hold.is_zero() || reply.cost == take.most => return,
-            Ok(_) => Some(Refusal {
-                cost: 1,
-                until: next_lease,
-                reason: Reason::RateExceeded,
-                retry_at: Some(now),
-            }),
-            Err(denied) => {
-                let (reason, retry_at) =
-                    (denied.reason(), denied.retry_after().map(|wait| now + wait.into()));
-                let longest = if reason == Reason::QueueFull {
-                    tier.hold.min(tier.per_unit)
-                } else {
-                    tier.hold
-                };
-                let until = retry_at.unwrap_or(Nanos::MAX).min(now + longest).max(next_lease);
-                Some(Refusal { cost: take.least, until, reason, retry_at })
-            }
+        // When the bucket cannot fill a lease, the next is left to build up, or leases would shrink
+        // to single calls.
+        let wanted_lease = take.most > spent;
+        let next_lease = if wanted_lease { now + tier.batch } else { now };
+        let (cost, reason, retry_at) = match reply.turn {
+            Ok(_) if wanted_lease && reply.cost < take.most => (1, Reason::RateExceeded, now),
+            Ok(_) => return,
+            Err(denied) => (
+                take.least,
+                denied.reason(),
+                denied.retry_after().map_or(Nanos::MAX, |wait| now + wait.into()),
+            ),
         };
+        let longest =
+            tier.hold.min(if reason == Reason::QueueFull { tier.per_unit } else { Nanos::MAX });
+        let retry_at = retry_at.max(next_lease);
+        let until = retry_at.min(now + longest);
+        self.refusal = Some(Refusal { cost, until, retry_at, reason });
+    }
+
+    pub fn forget_refusal(&mut self) {
+        self.refusal = None;
+    }
+
+    pub fn clear(&mut self) {
+        *self = Memory { clearances: self.clearances + 1, ..Memory::default() };
+    }
+
+    /// Nothing that Redis said is kept for longer than `hold`.
+    pub fn is_fresh(&self, tier: &Tier) -> bool {
+        tier.clock.read() < self.last_reply + tier.hold
     }
 
     /// A lease is of no use if most of its life is spent on the way here.

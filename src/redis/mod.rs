@@ -29,6 +29,7 @@ mod keyed;
 #[cfg(feature = "tower")]
 mod layer;
 mod limiter;
+mod local;
 mod memory;
 mod script;
 mod store;

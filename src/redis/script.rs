@@ -58,7 +58,7 @@ pub(super) struct Take {
 }
 
 /// What the script needs to find a charge again.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Booking([f64; 4]);
 
 #[derive(Clone, Copy, Debug)]
@@ -159,6 +159,10 @@ impl Verb {
             Verb::Reset => (6, [0.0; 5]),
         }
     }
+}
+
+impl Booking {
+    pub const NONE: Booking = Booking([0.0; 4]);
 }
 
 impl Take {

@@ -1,11 +1,10 @@
 //! The connection: made on first use, replaced when it breaks, and never made to run a command twice.
 
 use std::fmt;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
-use arc_swap::ArcSwapOption;
 use redis::aio::{MultiplexedConnection, SendError};
 use redis::cluster::ClusterClient;
 use redis::cluster_async::ClusterConnection;
@@ -45,7 +44,7 @@ pub struct RedisStore {
 
 struct Link {
     target: Target,
-    connection: ArcSwapOption<Connection>,
+    connection: RwLock<Option<Arc<Connection>>>,
     /// Held for the length of a dial, so there is one at a time.
     last_dial: Arc<Mutex<Option<Dial>>>,
 }
@@ -86,7 +85,7 @@ impl RedisStore {
     fn new(target: RedisResult<Target>) -> Result<RedisStore, StoreError> {
         let link = Link {
             target: target.map_err(StoreError::redis)?,
-            connection: ArcSwapOption::empty(),
+            connection: RwLock::default(),
             last_dial: Arc::default(),
         };
         Ok(RedisStore { link: Arc::new(link), timeout: DEFAULT_TIMEOUT })
@@ -151,7 +150,8 @@ fn blames_connection(failure: &StoreError) -> bool {
 
 impl Link {
     fn usable(&self) -> Option<Arc<Connection>> {
-        self.connection.load_full().filter(|connection| match &**connection {
+        let connection = self.connection.read().unwrap_or_else(PoisonError::into_inner).clone();
+        connection.filter(|connection| match &**connection {
             Connection::Server { closed, .. } => !closed.load(Relaxed),
             Connection::Cluster(_) => true,
         })
@@ -192,7 +192,8 @@ impl Link {
     ) -> Result<Arc<Connection>, StoreError> {
         let dialed = self.target.dial().await.map(Arc::new).map_err(StoreError::redis);
         if let Ok(connection) = &dialed {
-            self.connection.store(Some(connection.clone()));
+            *self.connection.write().unwrap_or_else(PoisonError::into_inner) =
+                Some(connection.clone());
         }
         *last = Some(Dial { ended: Instant::now(), failure: dialed.clone().err() });
         dialed

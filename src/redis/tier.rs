@@ -13,13 +13,13 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::decide::{Answer, Ruling, is_final};
-use super::grant::Charge;
 use super::limiter::in_background;
-use super::script::{Booking, Reply, Take, Verb};
+use super::memory::Recalled;
+use super::script::{Reply, Take, Verb};
 use super::{RedisLimiter, StoreError};
 use crate::policy::HORIZON;
 use crate::units::{Nanos, saturate};
-use crate::{Algorithm, Clock, Policy};
+use crate::{Algorithm, Clock, Denied, Policy};
 
 /// A lease for fewer calls than this saves too little to be worth what it may waste.
 const FEWEST_CALLS: u64 = 4;
@@ -66,69 +66,60 @@ impl Tier {
 }
 
 impl RedisLimiter {
-    /// The hot path: one clock reading and one CAS.
+    /// The hot path: one clock reading, and one CAS or none.
     #[inline]
-    pub(super) fn spend_lease(&self, cost: u64) -> bool {
-        let tier = self.0.limit.tier.as_ref();
-        tier.is_some_and(|tier| self.0.local.spend(cost, tier.clock.read()))
+    pub(super) fn decide_at_once(&self, cost: u64) -> Option<Result<(), Denied>> {
+        let tier = self.0.limit.tier.as_ref().filter(|_| cost <= self.policy().limit())?;
+        self.0.local.decide(cost, tier.clock.read())
     }
 
     pub(super) fn answer_locally(&self, take: Take) -> Option<Answer> {
-        let tier = self.0.limit.tier.as_ref()?;
-        if take.least < take.most {
+        let (tier, cost) = (self.0.limit.tier.as_ref()?, take.least);
+        if cost < take.most {
             return None;
         }
-        if self.spend_lease(take.least) {
-            return Some(Ok(self.leased(take.least)));
-        }
-        let answer = self.recall(tier, take.least, take.least)?;
+        let answer = match self.decide_at_once(cost) {
+            Some(decided) => Ok(self.local_ruling(cost, decided)),
+            None => self.recall(tier, cost, cost)?,
+        };
         stands(answer, take.max_wait)
     }
 
-    /// Asks Redis for this cost and a lease with it, one call at a time. `None` leaves the call to ask by itself.
+    /// Asks Redis for this cost and a lease with it, one call at a time. `None` leaves the call to
+    /// ask by itself.
     pub(super) async fn ask_for_lease(&self, take: Take) -> Option<Answer> {
         let (limit, local, cost) = (&*self.0.limit, &self.0.local, take.least);
         let tier = limit.tier.as_ref()?;
-        if cost < take.most || !local.memory().can_lease(tier, cost) {
+        let can_lease = || local.memory().can_lease(tier, cost);
+        if cost < take.most || !can_lease() {
             return None;
         }
         let deadline = limit.store.deadline();
-        let _fetching =
-            match limit.store.by(deadline, async { Ok(local.fetching.lock().await) }).await {
-                Ok(fetching) => fetching,
-                Err(failure) => {
-                    limit.on_failure.0(&failure);
-                    return Some(Err(failure));
-                }
-            };
+        let turn_to_fetch = async { Ok(local.fetching.lock().await) };
+        let _fetching = match limit.store.by(deadline, turn_to_fetch).await {
+            Ok(fetching) => fetching,
+            Err(failure) => return Some(Err(failure).inspect_err(&limit.on_failure.0)),
+        };
         if let Some(answer) = self.recall(tier, cost, 0) {
             return stands(answer, take.max_wait);
         }
-        if !local.memory().can_lease(tier, cost) {
+        if !can_lease() {
             return None;
         }
+
         let lease = local.memory().next_lease(tier, cost);
         let reply = self.fetch(tier, deadline, cost, lease).await;
-        let answer = match reply {
-            // As remembered, its wait covers the time that the next lease is left to build up.
-            Ok(refused @ Reply { turn: Err(_), .. }) => {
-                self.recall(tier, cost, 0).unwrap_or_else(|| Ok(self.ruling(refused)))
-            }
-            _ => reply.map(|reply| self.ruling(Reply { cost, ..reply })),
-        };
+        // As remembered, a refusal's wait covers the time that the next lease is left to build up.
+        let refused = reply.as_ref().is_ok_and(|reply| reply.turn.is_err());
+        let remembered = refused.then(|| self.recall(tier, cost, 0)).flatten();
         self.refill_ahead(tier, cost);
-        stands(answer, take.max_wait)
+        let direct = || reply.map(|reply| self.ruling(Reply { cost, ..reply }));
+        stands(remembered.unwrap_or_else(direct), take.max_wait)
     }
 
-    /// Runs a [`Take`], and lets the local tier learn from it.
-    pub(super) async fn take_by(&self, deadline: Instant, take: Take) -> Result<Reply, StoreError> {
-        let Some(tier) = &self.0.limit.tier else {
-            return self.run_by(deadline, Verb::Take(take)).await;
-        };
-        let asked = tier.clock.read();
-        let reply = self.run_by(deadline, Verb::Take(take)).await;
-        self.0.local.memory().learn(tier, asked, take, &reply);
-        reply
+    /// Runs `take`, and lets the local tier learn from it.
+    pub(super) async fn take(&self, take: Take) -> Result<Reply, StoreError> {
+        self.take_and_keep(self.0.limit.store.deadline(), take, take.most).await
     }
 
     async fn fetch(
@@ -138,24 +129,39 @@ impl RedisLimiter {
         cost: u64,
         lease: u64,
     ) -> Result<Reply, StoreError> {
-        let void_at = tier.clock.read() + tier.life;
         let hold = if lease > 0 { tier.life.into() } else { Duration::ZERO };
         let take = Take { least: cost.max(1), most: cost + lease, hold, ..Take::default() };
-        let clearances = self.0.local.memory().clearances;
-        let reply = self.take_by(deadline, take).await?;
-        self.0.local.add_lease(reply.cost.saturating_sub(cost), void_at, clearances);
-        Ok(reply)
+        self.take_and_keep(deadline, take, cost).await
     }
 
-    fn recall(&self, tier: &Tier, cost: u64, demand: u64) -> Option<Answer> {
-        match self.0.local.recall(tier, cost, demand)? {
-            Ok(Ok(())) => {
-                self.refill_ahead(tier, cost);
-                Some(Ok(self.leased(cost)))
+    /// Keeps what is granted beyond `spent` as a lease.
+    async fn take_and_keep(
+        &self,
+        deadline: Instant,
+        take: Take,
+        spent: u64,
+    ) -> Result<Reply, StoreError> {
+        let run = self.run_by(deadline, Verb::Take(take));
+        let Some(tier) = &self.0.limit.tier else { return run.await };
+        let (asked, clearances) = (tier.clock.read(), self.0.local.memory().clearances);
+        let reply = run.await;
+        self.0.local.edit(|memory| {
+            if memory.clearances == clearances {
+                memory.learn(tier, asked, take, spent, &reply);
             }
-            Ok(Err(denied)) => Some(Ok(Ruling { turn: Err(denied), status: None })),
-            Err(failure) => Some(Err(failure)),
-        }
+        });
+        reply
+    }
+
+    fn recall(&self, tier: &Tier, cost: u64, new_demand: u64) -> Option<Answer> {
+        Some(match self.0.local.edit(|memory| memory.recall(tier, cost, new_demand))? {
+            Recalled::Leased => {
+                self.refill_ahead(tier, cost);
+                Ok(self.local_ruling(cost, Ok(())))
+            }
+            Recalled::Refused(denied) => Ok(self.local_ruling(cost, Err(denied))),
+            Recalled::Failed(failure) => Err(failure),
+        })
     }
 
     fn refill_ahead(&self, tier: &Tier, cost: u64) {
@@ -165,14 +171,10 @@ impl RedisLimiter {
         let limiter = self.clone();
         in_background(async move {
             let (limit, local) = (&*limiter.0.limit, &limiter.0.local);
-            let (tier, _fetching) = (limit.tier.as_ref()?, local.fetching.try_lock().ok()?);
+            let (tier, _fetching) = (limit.tier.as_ref()?, local.fetching.lock().await);
             let lease = local.memory().lease_ahead(tier, cost)?;
             limiter.fetch(tier, limit.store.deadline(), 0, lease).await.ok()
         });
-    }
-
-    fn leased(&self, cost: u64) -> Ruling {
-        Ruling { turn: Ok(self.at_once(cost, Charge::Redis(Booking::default()))), status: None }
     }
 }
 

@@ -6,6 +6,7 @@ use axum::body::Body;
 use axum::routing::get;
 use axum::{Extension, Router};
 use http::{HeaderName, Request, Response};
+use ratesluice::Limiter;
 use ratesluice::redis::{Outage, RedisStore};
 use ratesluice::tower::{RateLimitHeaders, RateLimitLayer, RequestGrant};
 use tower::ServiceExt;
@@ -51,6 +52,24 @@ async fn a_keyed_store_limits_each_key_and_a_plain_one_all() {
     let before = rig.calls();
     assert_eq!(statuses(&plain, &["a", "b", "c", "d"]).await, [200, 200, 429, 429]);
     assert_eq!(rig.calls() - before, 3);
+}
+
+#[tokio::test]
+#[ignore = "needs a Redis server"]
+async fn in_a_stack_a_refusal_by_either_store_charges_neither() {
+    let rig = Rig::frozen();
+    let users = rig.builder("users", "2/day").build_keyed().unwrap();
+    let gate = Limiter::new("3/day".parse().unwrap());
+    let stacked = app(RateLimitLayer::new(users.clone()).and_global(gate));
+    assert_eq!(statuses(&stacked, &["a", "a", "a", "b", "b"]).await, [200, 200, 429, 200, 429]);
+    eventually("b has paid once", async || users.key("b").status().await.unwrap().remaining() == 1)
+        .await;
+
+    let (users, gate) =
+        (ratesluice::Keyed::<str>::new("2/day".parse().unwrap()), rig.limiter("gate", "3/day"));
+    let stacked = app(RateLimitLayer::new(users.clone()).and_global(gate));
+    assert_eq!(statuses(&stacked, &["a", "a", "a", "b", "b"]).await, [200, 200, 429, 200, 429]);
+    assert_eq!(users.key("b").available(), 1);
 }
 
 #[tokio::test]

@@ -4,8 +4,8 @@ use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
-use ratesluice::Limiter;
 use ratesluice::redis::{RedisBuilder, RedisStore};
+use ratesluice::{Keyed, Limiter};
 
 use crate::{Server, median, take_usage};
 
@@ -35,9 +35,11 @@ pub async fn decisions(server: &Server) {
         ("refuses", "token-bucket 1/day burst 1", false),
     ] {
         let plain = Limiter::new(policy.parse().unwrap());
+        let keyed = Keyed::<str>::new(policy.parse().unwrap());
         let shared = node(server, policy, HOLD).build().unwrap();
         let users = node(server, policy, HOLD).build_keyed().unwrap();
         plain.try_acquire(1).unwrap();
+        keyed.key("alice").try_acquire(1).unwrap();
         shared.try_acquire(1).await.unwrap();
         users.key("alice").try_acquire(1).await.unwrap();
 
@@ -49,9 +51,12 @@ pub async fn decisions(server: &Server) {
                     .await,
                 time(admitted, async || users.key(black_box("alice")).try_acquire(1).await.is_ok())
                     .await,
+                time(admitted, async || keyed.key(black_box("alice")).try_acquire(1).is_ok()).await,
             ]);
         }
-        for (at, name) in ["Limiter", "local tier", "local tier, by key"].iter().enumerate() {
+        for (at, name) in
+            ["Limiter", "local tier", "local tier, by key", "Keyed"].iter().enumerate()
+        {
             let nanos = median(rounds.iter().map(|round| round[at]).collect());
             let ratio = median(rounds.iter().map(|round| round[at] / round[0]).collect());
             println!("{:<34}{nanos:>9.1}{ratio:>11.2}", format!("{name} {case}"));
