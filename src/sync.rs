@@ -1,16 +1,28 @@
 //! The one import of everything that threads share. The loom models swap it for their own.
 
 #[cfg(ratesluice_loom)]
-pub(crate) use loom_sync::*;
+pub(crate) use loom_sync::{
+    ArcSwapOption, AtomicU64, Mutex, MutexGuard, OnceLock, global, per_thread, thread,
+};
 #[cfg(not(ratesluice_loom))]
 pub(crate) use {
     arc_swap::ArcSwapOption,
     std::sync::atomic::AtomicU64,
     std::sync::{Mutex, MutexGuard, OnceLock},
-    std::thread,
+    std::{thread, thread_local as per_thread},
 };
 
 pub(crate) use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+
+/// A `static`. Under loom it is new in each run of a model.
+#[cfg(not(ratesluice_loom))]
+macro_rules! global {
+    ($item:item) => {
+        $item
+    };
+}
+#[cfg(not(ratesluice_loom))]
+pub(crate) use global;
 
 /// Locks `mutex`, poisoned or not: a panic elsewhere must not take a service's limiter with it.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -22,9 +34,9 @@ pub(crate) fn zeroed(count: usize) -> Box<[AtomicU64]> {
     (0..count).map(|_| AtomicU64::new(0)).collect()
 }
 
-/// A number above all that it gave before, in any thread. It orders nothing else, so the loom
-/// models leave it alone.
+/// A number above all that it gave before, in any thread.
 pub(crate) fn next_ticket() -> u64 {
-    static TICKETS: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(0);
+    global! { static TICKETS: AtomicU64 = AtomicU64::new(0); }
+    // Relaxed: it orders nothing else.
     TICKETS.fetch_add(1, Relaxed)
 }

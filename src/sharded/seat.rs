@@ -6,7 +6,9 @@
 use std::cell::Cell;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::LazyLock;
+
+use crate::sync::{Mutex, global, lock, per_thread};
 
 const NOT_YET: usize = usize::MAX;
 /// For calls from the destructors of other thread-locals.
@@ -17,9 +19,11 @@ struct Seats {
     ever_taken: usize,
 }
 
-static SEATS: Mutex<Seats> = Mutex::new(Seats { free: BinaryHeap::new(), ever_taken: 0 });
+global! {
+    static SEATS: Mutex<Seats> = Mutex::new(Seats { free: BinaryHeap::new(), ever_taken: 0 });
+}
 
-thread_local! {
+per_thread! {
     /// It has no destructor, which makes reading it a single load.
     static SEAT: Cell<usize> = const { Cell::new(NOT_YET) };
     static OCCUPANT: Occupant = Occupant::new();
@@ -29,7 +33,7 @@ struct Occupant(usize);
 
 impl Occupant {
     fn new() -> Occupant {
-        let mut seats = SEATS.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut seats = lock(&SEATS);
         let seat = seats.free.pop().map_or(seats.ever_taken, |Reverse(seat)| seat);
         seats.ever_taken = seats.ever_taken.max(seat + 1);
         SEAT.set(seat);
@@ -40,7 +44,7 @@ impl Occupant {
 impl Drop for Occupant {
     fn drop(&mut self) {
         SEAT.set(NO_LONGER);
-        SEATS.lock().unwrap_or_else(PoisonError::into_inner).free.push(Reverse(self.0));
+        lock(&SEATS).free.push(Reverse(self.0));
     }
 }
 

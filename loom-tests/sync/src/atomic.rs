@@ -1,0 +1,161 @@
+//! The atomic word. It also works round two flaws of loom 0.7.
+//!
+//! loom remembers only the last access to an atomic. A thread that loads and then writes, as every
+//! CAS loop does, so hides the other threads' loads, and its write is never tried before them. Here
+//! each load leaves a trace that the next write runs into.
+//!
+//! loom leaves a plain store unordered with a racing CAS, and then lets both be the newest value,
+//! which no machine does. Here a store is a swap.
+
+use std::sync::atomic::Ordering::{self, Relaxed};
+
+use loom::sync::atomic::{AtomicBool, AtomicU64 as Word};
+
+use crate::fault::{caller_is_in, strikes};
+use crate::thread::{self, MOST_THREADS};
+
+/// Where the library reads a manual clock.
+const CLOCK: &str = "clock/mod.rs";
+
+/// Stands in for [`std::sync::atomic::AtomicU64`].
+#[derive(Debug)]
+pub struct AtomicU64 {
+    word: Word,
+    traces: [AtomicBool; MOST_THREADS],
+    readers: std::sync::Mutex<[Reader; MOST_THREADS]>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Reader {
+    last_seen: Option<u64>,
+    /// Whether it has loaded since the last write.
+    left_trace: bool,
+}
+
+impl Default for AtomicU64 {
+    fn default() -> AtomicU64 {
+        AtomicU64::new(0)
+    }
+}
+
+#[expect(missing_docs, reason = "as in std")]
+impl AtomicU64 {
+    pub fn new(value: u64) -> AtomicU64 {
+        AtomicU64 {
+            word: Word::new(value),
+            traces: Default::default(),
+            readers: Default::default(),
+        }
+    }
+
+    #[track_caller]
+    pub fn load(&self, order: Ordering) -> u64 {
+        let me = thread::index();
+        if strikes!(NoSecondLook)
+            && let Some(seen) = self.readers.lock().unwrap()[me].last_seen
+        {
+            return seen;
+        }
+        let value = self.word.load(weakened(order));
+        self.touch_trace(me);
+        self.readers.lock().unwrap()[me] = Reader { last_seen: Some(value), left_trace: true };
+        match thread::clock_lag() {
+            lag if lag > 0 && caller_is_in(CLOCK) => value.saturating_sub(lag),
+            _ => value,
+        }
+    }
+
+    #[track_caller]
+    pub fn store(&self, value: u64, order: Ordering) {
+        if !strikes!(LostStore) {
+            self.word.swap(value, weakened(order));
+            self.wrote(value);
+        }
+    }
+
+    #[track_caller]
+    pub fn swap(&self, value: u64, order: Ordering) -> u64 {
+        if strikes!(SplitSwap) {
+            let old = self.load_newest();
+            self.store(value, order);
+            return old;
+        }
+        let old = self.word.swap(value, weakened(order));
+        self.wrote(value);
+        old
+    }
+
+    #[track_caller]
+    pub fn compare_exchange(
+        &self,
+        expected: u64,
+        new: u64,
+        success: Ordering,
+        failure: Ordering,
+    ) -> Result<u64, u64> {
+        if strikes!(SplitCas) {
+            let old = self.load_newest();
+            if old != expected {
+                return Err(old);
+            }
+            self.store(new, success);
+            return Ok(old);
+        }
+        let result =
+            self.word.compare_exchange(expected, new, weakened(success), weakened(failure));
+        self.wrote(result.err().unwrap_or(new));
+        result
+    }
+
+    #[track_caller]
+    pub fn fetch_add(&self, value: u64, order: Ordering) -> u64 {
+        let old = self.word.fetch_add(value, weakened(order));
+        self.wrote(old.wrapping_add(value));
+        old
+    }
+
+    #[track_caller]
+    pub fn fetch_max(&self, value: u64, order: Ordering) -> u64 {
+        let old = self.word.fetch_max(value, weakened(order));
+        self.wrote(old.max(value));
+        old
+    }
+
+    /// So that a split operation fails by its gap alone, and not by a stale value.
+    fn load_newest(&self) -> u64 {
+        let value = self.word.fetch_add(0, Ordering::Acquire);
+        self.wrote(value);
+        value
+    }
+
+    fn wrote(&self, value: u64) {
+        let me = thread::index();
+        let mut readers = self.readers.lock().unwrap();
+        readers[me].last_seen = Some(value);
+        for (index, reader) in readers.iter_mut().enumerate() {
+            if std::mem::take(&mut reader.left_trace) && index != me {
+                self.touch_trace(index);
+            }
+        }
+    }
+
+    /// loom does not switch threads here, and takes a race here for one at the access just before.
+    fn touch_trace(&self, reader: usize) {
+        loom::stop_exploring();
+        self.traces[reader].store(true, Relaxed);
+        loom::explore();
+    }
+}
+
+/// Stands in for [`std::sync::atomic::fence`].
+#[track_caller]
+pub fn fence(order: Ordering) {
+    if !strikes!(NoFence) {
+        loom::sync::atomic::fence(order);
+    }
+}
+
+#[track_caller]
+fn weakened(order: Ordering) -> Ordering {
+    if strikes!(Relaxed) { Relaxed } else { order }
+}
