@@ -35,7 +35,12 @@ impl Compare {
             self.policies = textbook(self.traffic.pattern);
         }
         let (trace, title) = self.traffic.generate(self.policies[0])?;
-        let chart = Chart::record(&trace, &self.policies, timeline::terminal::BINS);
+        let until = match self.traffic.pattern {
+            // Both windows, to show how each algorithm forgets.
+            Pattern::Boundary => trace.end() * 2,
+            _ => 0,
+        };
+        let chart = Chart::record(&trace, &self.policies, until, timeline::terminal::BINS);
         if let Some(path) = &self.svg {
             timeline::svg::save(path, &title, &chart)?;
         }

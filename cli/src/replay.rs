@@ -41,7 +41,7 @@ impl Replay {
         let trace = self.read().with_context(|| self.input.name())?;
         if let Some(path) = &self.svg {
             self.input.refuse_to_overwrite(path)?;
-            let chart = timeline::Chart::record(&trace, &self.policies, SVG_BINS);
+            let chart = timeline::Chart::record(&trace, &self.policies, 0, SVG_BINS);
             timeline::svg::save(path, &output::summary(&trace), &chart)?;
         }
         let reports = self.policies.iter().map(|&policy| Report::new(&trace, policy));

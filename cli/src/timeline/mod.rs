@@ -31,16 +31,14 @@ struct Timeline {
 }
 
 impl Chart {
-    /// Replays the trace through each policy, into at most `max_bins` bins.
-    pub fn record(trace: &Trace, policies: &[Policy], max_bins: u64) -> Chart {
+    /// Replays the trace through each policy, into at most `max_bins` bins that reach `until`.
+    pub fn record(trace: &Trace, policies: &[Policy], until: u64, max_bins: u64) -> Chart {
         let queueing = policies.iter().filter(|&&policy| gate::queues(policy));
         let turns = queueing.flat_map(|&policy| {
             let outcomes = trace.requests().iter().zip(gate::answers(trace, policy));
             outcomes.filter_map(|(request, delay)| Some(request.at + delay?))
         });
-        let end = turns.fold(trace.end(), u64::max);
-        // Requests that all come at one instant are shown against the first policy's period.
-        let end = if end == 0 { gate::nanos(policies[0].rate().period()) - 1 } else { end };
+        let end = turns.fold(trace.end().max(until), u64::max);
         let bin = round_width(end / max_bins + 1);
 
         let mut arrivals = vec![0.0; (end / bin) as usize + 1];

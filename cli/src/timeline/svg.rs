@@ -78,7 +78,8 @@ fn draw_answers(area: &Area<'_>, chart: &Chart, timeline: &Timeline) -> Result<(
         plot.draw_series(AreaSeries::new(steps(chart, heights), 0.0, colour))?;
     }
     if let Some(output) = &timeline.output {
-        plot.draw_series(LineSeries::new(steps(chart, output), INK.stroke_width(2)))?;
+        let stroke = INK.stroke_width(if output.len() > 100 { 1 } else { 2 });
+        plot.draw_series(LineSeries::new(steps(chart, output), stroke))?;
     }
     Ok(())
 }
@@ -105,7 +106,7 @@ fn axes<'a, 'b>(area: &'a Area<'b>, chart: &Chart, top: f64, name: &str) -> Resu
         .bold_line_style(GRID)
         .axis_style(INK.mix(0.4))
         .label_style(plain(14))
-        .x_labels(8)
+        .x_labels(area.dim_in_pixel().0 as usize / 70)
         .x_label_formatter(&|&time| format!("{} {unit_name}", figure(time)))
         .y_labels((top as usize).min(5) + 1)
         .y_label_formatter(&|&value| figure(value))

@@ -102,7 +102,7 @@ impl Goal {
             output::table(out, rows)?;
             writeln!(out)?;
         }
-        writeln!(out, "The smallest policy found within {refuse} {}:", refusals(best))?;
+        writeln!(out, "Within {refuse}, the smallest policy found {}:", refusals(best))?;
         Ok(writeln!(out, "{}", best.policy)?)
     }
 
