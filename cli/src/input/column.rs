@@ -48,7 +48,9 @@ impl Column {
 pub fn words(text: &str) -> Vec<String> {
     // A byte that is not UTF-8 must stay a letter, or Latin-1's `µs` would be read as `s`.
     let text = text.replace('/', " per ").replace('\u{fffd}', "x");
-    let words = text.to_snake_case();
+    // In a unit a change of case is no break: `(mS)` is not `m`, `s`.
+    let (name, unit) = text.split_at(text.find(['(', '[']).unwrap_or(text.len()));
+    let words = format!("{name}{}", unit.to_lowercase()).to_snake_case();
     words.split_terminator('_').map(str::to_owned).collect()
 }
 

@@ -41,7 +41,7 @@ impl Table {
         };
         if let Some(units) = rows.get(rows_above).filter(|row| row.holds_units()) {
             for (column, unit) in columns.iter_mut().zip(&units.cells) {
-                column.words.extend(words(unit));
+                column.words.extend(words(&unit.to_lowercase()));
             }
             rows_above += 1;
         }

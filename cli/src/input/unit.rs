@@ -33,6 +33,7 @@ pub fn is_unit(word: &str) -> bool {
         "clients",
         "connections",
         "count",
+        "in",
         "k",
         "ops",
         "per",

@@ -58,14 +58,22 @@ impl Tune {
     fn read(&self) -> Result<Evidence> {
         let (trace, load_test) = (&self.trace_columns, &self.load_test_columns);
         let rows = self.input.open(&|column| trace.expects(column) || load_test.expects(column))?;
-        let wants_trace = self.goal.is_some() || trace.any_given();
-        let wants_load_test = self.margin.is_given() || load_test.any_given();
-        let is_load_test = load_test::has_throughput(rows.columns());
-        if wants_load_test || is_load_test && !wants_trace {
+        let columns = rows.columns();
+        let has_throughput = load_test::has_throughput(columns);
+        let may_be_trace = trace.any_given() || columns.iter().any(|column| trace.expects(column));
+        if self.margin.is_given() || load_test.any_given() {
             return load_test.read(rows, self.input.decimal).map(Evidence::LoadTest);
         }
+        if has_throughput && self.goal.is_none() && !trace.any_given() {
+            return match load_test.read(rows, self.input.decimal) {
+                Err(error) if may_be_trace => {
+                    Err(error.context("as a load test (for a trace, pass --time)"))
+                }
+                read => read.map(Evidence::LoadTest),
+            };
+        }
         ensure!(
-            !is_load_test || trace.any_given() || rows.columns().iter().any(|c| trace.expects(c)),
+            may_be_trace || !has_throughput,
             "this is a load test, which takes --margin; the options given are for a trace"
         );
         trace.read(rows, self.input.decimal).map(Evidence::Trace)

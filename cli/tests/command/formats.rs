@@ -118,6 +118,9 @@ fn times_as_numbers() {
         assert_reads(with_times(&format!("time ({unit})"), |s| format!("{s}{zeros}")), &[]);
         assert_reads(with_times("ts", |s| format!("170669340{s}{zeros}")), &[]);
     }
+    for heading in ["Time in ms", "timeMs", "TIME [mS]"] {
+        assert_reads(with_times(heading, |s| format!("{s}000")), &[]);
+    }
     assert_reads(with_times("msec", |s| format!("170669340{s}.123")), &[]);
     assert_reads(with_times("offset_s", |s| format!("-{}.5", 2 - s)), &["--time", "offset"]);
     assert_reads(

@@ -96,3 +96,10 @@ fn what_cannot_be_read_is_named() {
     assert_fails(&["tune", "--refuse", "1%"], &file, &["this is a load test"]);
     assert_fails(&["tune", "--refuse", "1%", "--margin", "5%"], &file, &["cannot be used with"]);
 }
+
+#[test]
+fn a_trace_with_a_column_like_throughput_can_be_tuned() {
+    let trace = "time_s,tps\n0,35\n1,41\n";
+    assert_fails(&["tune"], trace, &["for a trace, pass --time"]);
+    assert_eq!(json(&["tune", "--time", "time_s"], trace)[0]["policy"], "token-bucket 1/s burst 1");
+}
