@@ -1,12 +1,11 @@
 //! `ratesluice compare`: policies side by side on made-up traffic.
 
 use std::io::Write;
-use std::path::PathBuf;
 
 use anyhow::Result;
 use ratesluice::{Policy, Rate};
 
-use crate::output;
+use crate::output::{self, Outputs};
 use crate::report::Report;
 use crate::timeline::{self, Chart};
 use crate::traffic::{Pattern, Traffic};
@@ -17,13 +16,8 @@ pub struct Compare {
     #[arg(short, long = "policy", value_name = "TEXT")]
     policies: Vec<Policy>,
 
-    /// Print one JSON object for each policy
-    #[arg(long)]
-    json: bool,
-
-    /// Also draw the comparison in this file
-    #[arg(long, value_name = "FILE")]
-    svg: Option<PathBuf>,
+    #[command(flatten)]
+    outputs: Outputs,
 
     #[command(flatten)]
     traffic: Traffic,
@@ -41,10 +35,10 @@ impl Compare {
             _ => 0,
         };
         let chart = Chart::record(&trace, &self.policies, until, timeline::terminal::BINS);
-        if let Some(path) = &self.svg {
+        if let Some(path) = &self.outputs.svg {
             timeline::svg::save(path, &title, &chart)?;
         }
-        if self.json {
+        if self.outputs.json {
             for &policy in &self.policies {
                 output::json_line(out, &Report::new(&trace, policy))?;
             }

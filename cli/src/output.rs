@@ -1,11 +1,24 @@
 //! Figures and tables for people, and lines of JSON for programs.
 
 use std::io::{self, Write};
+use std::path::PathBuf;
 
 use indicatif::HumanCount;
 use tabwriter::TabWriter;
 
 use crate::trace::Trace;
+
+/// What `compare` and `replay` can write besides their text.
+#[derive(Debug, clap::Args)]
+pub struct Outputs {
+    /// Print one JSON object for each policy
+    #[arg(long)]
+    pub json: bool,
+
+    /// Also draw the result in this file
+    #[arg(long, value_name = "FILE")]
+    pub svg: Option<PathBuf>,
+}
 
 pub fn json_line(out: &mut dyn Write, value: &impl serde::Serialize) -> io::Result<()> {
     writeln!(out, "{}", serde_json::to_string(value)?)

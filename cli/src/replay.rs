@@ -1,13 +1,12 @@
 //! `ratesluice replay`: what policies would have done to recorded traffic.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use ratesluice::Policy;
 
 use crate::input::Input;
-use crate::output::{self, count, duration, percent};
+use crate::output::{self, Outputs, count, duration, percent};
 use crate::report::Report;
 use crate::timeline;
 use crate::trace::{Trace, TraceColumns};
@@ -21,13 +20,8 @@ pub struct Replay {
     #[arg(short, long = "policy", value_name = "TEXT", required = true)]
     policies: Vec<Policy>,
 
-    /// Print one JSON object for each policy
-    #[arg(long)]
-    json: bool,
-
-    /// Also draw the replay in this file
-    #[arg(long, value_name = "FILE")]
-    svg: Option<PathBuf>,
+    #[command(flatten)]
+    outputs: Outputs,
 
     #[command(flatten)]
     input: Input,
@@ -39,14 +33,14 @@ pub struct Replay {
 impl Replay {
     pub fn run(self, out: &mut dyn Write) -> Result<()> {
         let trace = self.read().with_context(|| self.input.name())?;
-        if let Some(path) = &self.svg {
+        if let Some(path) = &self.outputs.svg {
             self.input.refuse_to_overwrite(path)?;
             let chart = timeline::Chart::record(&trace, &self.policies, 0, SVG_BINS);
             timeline::svg::save(path, &output::summary(&trace), &chart)?;
         }
         let reports = self.policies.iter().map(|&policy| Report::new(&trace, policy));
         let reports: Vec<Report> = reports.collect();
-        if self.json {
+        if self.outputs.json {
             reports.iter().try_for_each(|report| output::json_line(out, report))?;
         } else {
             writeln!(out, "{}\n", output::summary(&trace))?;
