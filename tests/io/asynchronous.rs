@@ -76,7 +76,7 @@ async fn cancellations_errors_and_short_transfers_lose_no_bytes() {
 
 #[tokio::test(start_paused = true)]
 async fn a_sink_that_is_not_ready_is_charged_only_what_it_took() {
-    let limiter = limiter("1000/s", &ManualClock::new());
+    let limiter = limiter("1000/s", ManualClock::new());
     let (near, mut far) = tokio::io::duplex(100);
     let mut writer = ThrottledWriter::new(near, limiter.clone());
     timeout(Duration::from_secs(1), writer.write_all(&[1; 500])).await.unwrap_err();

@@ -38,7 +38,7 @@ fn threads_share_a_limiter_of_any_policy_with_buffers_above_its_limit() {
 fn short_and_failed_transfers_are_charged_what_they_moved() {
     let data = noise(20_000);
     for policy in every_policy(100_000, "s").iter().filter(|policy| !policy.starts_with("leaky")) {
-        let limiter = limiter(policy, &ManualClock::new());
+        let limiter = limiter(policy, ManualClock::new());
         let mut writer = ThrottledWriter::new(Flaky::new(Vec::new(), 1), limiter.clone());
         let mut written = 0;
         while written < data.len() {
@@ -59,7 +59,7 @@ fn short_and_failed_transfers_are_charged_what_they_moved() {
 #[test]
 fn a_spent_quota_is_an_error_that_loses_no_bytes() {
     let data = noise(2_500);
-    let quota = limiter("token-bucket 0/s burst 1000", &ManualClock::new());
+    let quota = limiter("token-bucket 0/s burst 1000", ManualClock::new());
     quota.try_acquire(990).unwrap();
     let mut reader = ThrottledReader::new(&data[..], quota.clone());
     let mut copy = Vec::new();
@@ -80,7 +80,7 @@ fn a_spent_quota_is_an_error_that_loses_no_bytes() {
 
 #[test]
 fn empty_transfers_and_the_end_need_no_allowance() {
-    let shut = limiter("0/s", &ManualClock::new());
+    let shut = limiter("0/s", ManualClock::new());
     assert_eq!(ThrottledReader::new(io::empty(), shut.clone()).read(&mut [0; 8]).unwrap(), 0);
     assert_eq!(ThrottledWriter::new(io::sink(), shut.clone()).write(&[]).unwrap(), 0);
     let mut reader = ThrottledReader::new(io::repeat(1), shut);
@@ -90,7 +90,7 @@ fn empty_transfers_and_the_end_need_no_allowance() {
 
 #[test]
 fn nested_throttles_limit_each_direction_apart() {
-    let [down, up] = [(); 2].map(|()| limiter("100/s", &ManualClock::new()));
+    let [down, up] = [(); 2].map(|()| limiter("100/s", ManualClock::new()));
     let link = ThrottledWriter::new(Cursor::new(vec![0; 50]), up.clone());
     let mut link = ThrottledReader::new(link, down.clone());
     link.read_exact(&mut [0; 7]).unwrap();
