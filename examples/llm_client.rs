@@ -11,7 +11,7 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use ratesluice::{Denied, Limiter, Policy, Rate, acquire_all_within};
+use ratesluice::{Limiter, Policy, Rate, acquire_all};
 use tokio::time::{Instant, sleep, timeout_at};
 
 /// What is known of a request before it is sent.
@@ -41,8 +41,10 @@ pub enum Reply {
 /// Why a prompt got no completion.
 #[derive(Debug, PartialEq, Eq)]
 pub enum GaveUp {
-    /// Its turn would not come by the deadline, or ever.
-    NoTurn(Denied),
+    /// It can never pass the limits.
+    TooCostly,
+    /// It could not be sent before the deadline.
+    NoTurn,
     /// It was sent, but the deadline came before the reply.
     NoReply,
 }
@@ -70,8 +72,11 @@ impl Client {
         let estimate = prompt.input_tokens.saturating_add(prompt.max_output_tokens);
         loop {
             let claims = [self.requests.claim(1), self.tokens.claim(estimate)];
-            let patience = deadline.saturating_duration_since(Instant::now());
-            let [_, grant] = acquire_all_within(claims, patience).await.map_err(GaveUp::NoTurn)?;
+            // `acquire_all_within` would give up at once while the estimates fill the window,
+            // though settling them may soon make room.
+            let turn =
+                timeout_at(deadline, acquire_all(claims)).await.map_err(|_| GaveUp::NoTurn)?;
+            let [_, grant] = turn.map_err(|_| GaveUp::TooCostly)?;
 
             match timeout_at(deadline, send(prompt)).await.map_err(|_| GaveUp::NoReply)? {
                 Reply::Done { tokens } => {
@@ -82,6 +87,9 @@ impl Client {
                     // The pause comes first, or the credit would let a waiting prompt go.
                     self.requests.pause(retry_after);
                     grant.settle(0);
+                    if retry_after > deadline.saturating_duration_since(Instant::now()) {
+                        return Err(GaveUp::NoTurn);
+                    }
                 }
             }
         }
@@ -115,8 +123,7 @@ async fn main() {
     join_all((1..=10).map(async |number| {
         let outcome = match client.complete(prompt, deadline, provider).await {
             Ok(tokens) => format!("used {tokens} tokens"),
-            Err(GaveUp::NoTurn(denied)) => format!("gave up: {denied}"),
-            Err(GaveUp::NoReply) => "gave up: no reply in time".to_owned(),
+            Err(why) => format!("gave up: {why:?}"),
         };
         println!("{:.1} s: prompt {number} {outcome}", start.elapsed().as_secs_f64());
     }))

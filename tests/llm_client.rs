@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use example::{Client, GaveUp, Prompt, Reply, within};
-use ratesluice::{Clock, Limiter, Reason};
+use ratesluice::{Clock, Limiter};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
 
@@ -156,7 +156,7 @@ async fn it_gives_up_at_once_when_the_retry_after_is_past_the_deadline() {
     let start = Instant::now();
     let send = |_| async { Reply::TooManyRequests { retry_after: 2 * MINUTE } };
     let outcome = client(100, 100_000).complete(SMALL, start + MINUTE, send).await;
-    assert!(matches!(outcome, Err(GaveUp::NoTurn(denied)) if denied.reason() == Reason::Paused));
+    assert_eq!(outcome, Err(GaveUp::NoTurn));
     assert_eq!(start.elapsed(), Duration::ZERO);
 }
 
@@ -167,4 +167,19 @@ async fn a_silent_provider_ends_at_the_deadline_with_the_estimate_charged() {
     let outcome = client.complete(SMALL, start + MINUTE / 2, |_| std::future::pending()).await;
     assert_eq!((outcome, start.elapsed()), (Err(GaveUp::NoReply), MINUTE / 2));
     assert_eq!(client.tokens.available(), 97_000);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_prompt_waits_for_room_that_settling_makes_and_no_longer_than_its_deadline() {
+    let client = client(100, 4_000);
+    let start = Instant::now();
+    let send = |_| async {
+        sleep(Duration::from_secs(1)).await;
+        Reply::Done { tokens: 1_000 }
+    };
+    let call = |prompt| client.complete(prompt, start + MINUTE / 2, send);
+    let huge = Prompt { input_tokens: u64::MAX, ..SMALL };
+    let outcomes = tokio::join!(biased; call(SMALL), call(SMALL), call(SMALL), call(huge));
+    assert_eq!(outcomes, (Ok(1_000), Ok(1_000), Err(GaveUp::NoTurn), Err(GaveUp::TooCostly)));
+    assert_eq!(start.elapsed(), MINUTE / 2);
 }
