@@ -50,6 +50,7 @@ impl AtomicU64 {
 
     #[track_caller]
     pub fn load(&self, order: Ordering) -> u64 {
+        thread::count_load();
         let me = thread::index();
         if strikes!(NoSecondLook)
             && let Some(seen) = self.readers.lock().unwrap()[me].last_seen
@@ -75,6 +76,9 @@ impl AtomicU64 {
 
     #[track_caller]
     pub fn swap(&self, value: u64, order: Ordering) -> u64 {
+        if strikes!(LostUpdate) {
+            return self.load_newest();
+        }
         if strikes!(SplitSwap) {
             let old = self.load_newest();
             self.store(value, order);
@@ -109,6 +113,9 @@ impl AtomicU64 {
 
     #[track_caller]
     pub fn fetch_add(&self, value: u64, order: Ordering) -> u64 {
+        if strikes!(LostUpdate) {
+            return self.load_newest();
+        }
         let old = self.word.fetch_add(value, weakened(order));
         self.wrote(old.wrapping_add(value));
         old

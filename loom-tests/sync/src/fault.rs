@@ -13,6 +13,8 @@ pub enum Fault {
     SplitSwap(&'static str),
     /// A store is left out.
     LostStore(&'static str),
+    /// A swap or an addition only reads.
+    LostUpdate(&'static str),
     /// A thread does not look again: a load gives what it last saw there.
     NoSecondLook(&'static str),
     /// Every ordering is `Relaxed`.

@@ -34,8 +34,8 @@ pub fn explore(
     search.max_duration = None;
     search.max_permutations = None;
     search.checkpoint_file = None;
-    // Passing this limit is a panic, which is how a spin shows.
-    search.max_branches = 20_000;
+    // Passing this limit is a panic too, but a spin is caught well before it.
+    search.max_branches = 100_000;
     fault::switch_to(fault);
     let model = Arc::new(model);
     search.check(move || {

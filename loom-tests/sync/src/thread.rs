@@ -1,11 +1,14 @@
 //! A model's threads.
 //!
-//! It keeps track of which of them are asleep, so that a lost wake-up is an ordinary panic in the
-//! first thread. loom's own deadlock report would abort the process as it unwound through a waiter.
-//! loom's own `unpark` cannot be used as it is, since it also wakes a thread that waits for a mutex.
+//! A panic that reaches loom unwinds the other threads outside the model, where a waiter's `Drop`
+//! aborts the process. So the first thread finds a lost wake-up itself, by keeping track of who
+//! sleeps, and lets a panic out only once all the others have ended.
+//!
+//! loom's `unpark` cannot be used as it is, since it also wakes a thread that waits for a mutex.
 
+use std::any::Any;
 use std::cell::{Cell, RefCell};
-use std::mem::ManuallyDrop;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::time::Duration;
@@ -19,6 +22,8 @@ use crate::{Fault, fault};
 /// loom allows five, and its first one only starts ours: its stack is too small for a debug build.
 pub(crate) const MOST_THREADS: usize = 4;
 const STACK_WORDS: usize = 1 << 15;
+/// A thread that makes this many loads in one run is taken to spin.
+const MOST_LOADS: u32 = 3000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum State {
@@ -34,12 +39,14 @@ struct Record {
     handle: loom::thread::Thread,
     token: Arc<AtomicBool>,
     clock_lag: u64,
-    /// Leaked if the model fails, since they can only be dropped inside it.
-    locals: ManuallyDrop<Locals>,
+    loads: u32,
+    locals: Locals,
 }
 
 std::thread_local! {
     static THREADS: RefCell<Vec<Record>> = const { RefCell::new(Vec::new()) };
+    /// The first panic of this run.
+    static FAILURE: RefCell<Option<Box<dyn Any + Send>>> = const { RefCell::new(None) };
 }
 
 loom::thread_local! {
@@ -67,16 +74,50 @@ pub(crate) fn clock_lag() -> u64 {
     with_record(index(), |record| record.clock_lag)
 }
 
+pub(crate) fn count_load() {
+    let loads = with_record(index(), |record| {
+        record.loads += 1;
+        record.loads
+    });
+    assert!(loads != MOST_LOADS, "thread {} spins", index());
+}
+
 pub(crate) fn start_first(body: impl FnOnce() + Send + 'static) {
     THREADS.take();
-    spawn(body).inner.join().unwrap();
+    let first = spawn(|| {
+        noting_failure(body);
+        if FAILURE.with_borrow(Option::is_some) {
+            (1..THREADS.with_borrow(Vec::len)).for_each(|thread| resume(thread, State::Parked));
+            wait_for_quiet();
+        }
+    });
+    first.inner.join().unwrap();
+    if let Some(failure) = FAILURE.take() {
+        resume_unwind(failure);
+    }
+}
+
+fn noting_failure<T>(body: impl FnOnce() -> T) -> Option<T> {
+    let note = |panic| FAILURE.with_borrow_mut(|first| _ = first.get_or_insert(panic));
+    catch_unwind(AssertUnwindSafe(body)).map_err(note).ok()
+}
+
+/// Unwinds, with no message of its own, if some thread has panicked.
+fn give_up_if_failed() {
+    if FAILURE.with_borrow(Option::is_some) {
+        resume_unwind(Box::new(()));
+    }
+}
+
+fn any_is(state: State) -> bool {
+    THREADS.with_borrow(|threads| threads.iter().any(|record| record.state == state))
 }
 
 /// A thread that has been started.
 #[derive(Debug)]
 pub struct JoinHandle<T> {
     index: usize,
-    inner: loom::thread::JoinHandle<T>,
+    inner: loom::thread::JoinHandle<Option<T>>,
 }
 
 /// Starts a thread.
@@ -85,17 +126,16 @@ pub fn spawn<T: Send + 'static>(body: impl FnOnce() -> T + Send + 'static) -> Jo
     let token = Arc::new(AtomicBool::new(false));
     let run = move || {
         INDEX.with(|own| own.set(index));
-        let out = body();
+        let out = noting_failure(body);
         while let Some(newest) = with_locals(index, Vec::pop) {
             drop(newest);
         }
-        with_locals(index, std::mem::take);
         stop_running(State::Ended);
         out
     };
     let inner = loom::thread::Builder::new().stack_size(STACK_WORDS).spawn(run).unwrap();
     let (state, handle) = (State::Running, inner.thread().clone());
-    let record = Record { state, handle, token, clock_lag: 0, locals: Default::default() };
+    let record = Record { state, handle, token, clock_lag: 0, loads: 0, locals: Locals::new() };
     THREADS.with_borrow_mut(|threads| threads.push(record));
     JoinHandle { index, inner }
 }
@@ -109,8 +149,10 @@ impl<T> JoinHandle<T> {
 
     /// The thread's result. Panics with "lost wake-up" if it sleeps with no one left to wake it.
     pub fn join(self) -> T {
-        assert!(self.has_ended(), "lost wake-up: thread {} sleeps for good", self.index);
-        self.inner.join().unwrap()
+        let has_ended = self.has_ended();
+        give_up_if_failed();
+        assert!(has_ended, "lost wake-up: thread {} sleeps for good", self.index);
+        self.inner.join().unwrap().expect("it has not panicked")
     }
 }
 
@@ -122,7 +164,7 @@ pub fn wait_for_quiet() {
 
 fn stop_running(state: State) {
     with_record(index(), |record| record.state = state);
-    if THREADS.with_borrow(|threads| threads.iter().all(|record| record.state != State::Running)) {
+    if !any_is(State::Running) {
         resume(0, State::Watching);
     }
 }
@@ -175,6 +217,7 @@ pub fn current() -> Thread {
 /// As in std, but it never wakes by itself.
 pub fn park() {
     while !current().token().swap(false, Acquire) {
+        give_up_if_failed();
         stop_running(State::Parked);
         sleep_until_running();
     }

@@ -1,0 +1,15 @@
+//! The loom models. `docs/architecture.md` lists them.
+
+mod model;
+mod race;
+mod script;
+
+mod buckets;
+mod corrections;
+mod keys;
+mod line;
+mod policy_changes;
+mod search;
+mod sharded;
+mod stacks;
+mod windows;

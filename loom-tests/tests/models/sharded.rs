@@ -1,0 +1,87 @@
+//! `ShardedBucket`, with its real seats. At this burst it has four leases of 4, and 1,008 to share.
+
+use std::collections::BTreeSet;
+
+use loom_sync::Fault::{NoLock, SharedLocals};
+use loom_sync::thread::set_clock_lag;
+use ratesluice_loom::{ManualClock, Rate, ShardedBucket};
+
+use crate::model::{Model, OVER_ADMITTED, assert_total, spawn};
+use crate::script::ms;
+
+const SHARED_BURST: u64 = 1008;
+
+/// A bucket of 2/s with `left` in it, none of it leased.
+fn bucket_with(left: u64, clock: &ManualClock) -> ShardedBucket {
+    let bucket = ShardedBucket::builder(Rate::per_second(2), 1024).clock(clock).build().unwrap();
+    bucket.try_acquire(SHARED_BURST).unwrap();
+    clock.advance(ms(500 * left));
+    bucket
+}
+
+/// Calls until it is refused, which leaves the thread's lease empty.
+fn drain(bucket: &ShardedBucket) -> u64 {
+    (0..).take_while(|_| bucket.try_acquire(1).is_ok()).count() as u64
+}
+
+/// One lease and its call take 5, and the other thread gets the rest.
+#[test]
+fn racing_calls() {
+    let model = Model::exhaustive().catches_split_commit().catches(SharedLocals, OVER_ADMITTED);
+    let shares = model.check(|| {
+        let bucket = bucket_with(7, &ManualClock::new());
+        let other = spawn(&bucket, |bucket| drain(&bucket));
+        let (own, other) = (drain(&bucket), other.join());
+        assert_total(own + other, 7..=7);
+        own
+    });
+    assert_eq!(shares, BTreeSet::from([0, 2, 5, 7]));
+}
+
+#[test]
+fn while_time_moves() {
+    let shares = Model::exhaustive().catches_split_commit().check(|| {
+        let clock = ManualClock::new();
+        let bucket = bucket_with(1, &clock);
+        let other = spawn(&bucket, |bucket| drain(&bucket));
+        clock.advance(ms(1000));
+        let (own, other) = (drain(&bucket), other.join());
+        assert_total(own + other, 3..=3);
+        own
+    });
+    assert_eq!(shares, BTreeSet::from([0, 2, 3]));
+}
+
+#[test]
+fn with_a_stale_clock() {
+    let shares = Model::exhaustive().catches_split_commit().check(|| {
+        let bucket = bucket_with(3, &ManualClock::new());
+        let lagging = spawn(&bucket, |bucket| {
+            set_clock_lag(ms(1000));
+            drain(&bucket)
+        });
+        let (own, lagging) = (drain(&bucket), lagging.join());
+        assert_total(own + lagging, 3..=3);
+        lagging
+    });
+    assert_eq!(shares, BTreeSet::from([0, 1]));
+}
+
+/// A thread ends with most of its lease unspent, while another takes a seat.
+#[test]
+fn a_lease_changes_hands() {
+    let model = Model::exhaustive().catches(NoLock("sharded/seat.rs"), OVER_ADMITTED);
+    let inherited = model.check(|| {
+        let bucket = bucket_with(5, &ManualClock::new());
+        let [leaving, coming] = [2, 5].map(|calls| {
+            spawn(&bucket, move |bucket| {
+                (0..calls).take_while(|_| bucket.try_acquire(1).is_ok()).count() as u64
+            })
+        });
+        let (leaving, coming) = (leaving.join(), coming.join());
+        // What is still leased lies in a free seat, and the first thread's own is empty.
+        assert_total(leaving + coming, 2..=5);
+        coming
+    });
+    assert_eq!(inherited, BTreeSet::from([0, 3, 5]));
+}
