@@ -1,5 +1,6 @@
 //! Exact, lock-free rate limiting.
 
+mod seat;
 mod sync;
 mod units;
 

@@ -190,8 +190,8 @@ impl<'a> Stack<'a> {
         let take = |target: Target<'a>, total| match target.attempt(Take(total), time) {
             Ok(taken) => taken.ok(),
             // A lost CAS is no reason to undo the others.
-            Err(Miss::Raced) => target.run_after(Miss::Raced, Take(total)).ok(),
-            Err(Miss::NeedsLock) => None,
+            Err(Miss::Raced) => target.take_after(Miss::Raced, time(target.clock()), total).ok(),
+            Err(Miss::Behind | Miss::NeedsLock) => None,
         };
         self.charge(order, take).is_ok()
     }

@@ -2,17 +2,16 @@
 
 #[cfg(ratesluice_loom)]
 pub(crate) use loom_sync::{
-    ArcSwapOption, AtomicU64, Mutex, MutexGuard, OnceLock, global, per_thread, thread,
+    AtomicU64, Mutex, MutexGuard, OnceLock, fence, global, per_thread, thread,
 };
 #[cfg(not(ratesluice_loom))]
 pub(crate) use {
-    arc_swap::ArcSwapOption,
-    std::sync::atomic::AtomicU64,
+    std::sync::atomic::{AtomicU64, fence},
     std::sync::{Mutex, MutexGuard, OnceLock},
     std::{thread, thread_local as per_thread},
 };
 
-pub(crate) use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+pub(crate) use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 
 /// A `static`. Under loom it is new in each run of a model.
 #[cfg(not(ratesluice_loom))]

@@ -29,6 +29,8 @@ const WINDOW_MAX: u64 = u32::MAX as u64;
 pub(crate) enum Miss {
     /// The state changed under it.
     Raced,
+    /// The state is a little ahead of the time that it was given.
+    Behind,
     /// It can only be done under the cell's lock.
     NeedsLock,
 }
@@ -112,6 +114,12 @@ pub(crate) trait Step: Copy {
     /// What the step needs of a key that is not stored yet.
     fn needs(self) -> Need {
         Need::Nothing
+    }
+
+    /// The cost that `out` refuses, if it is a refusal.
+    #[inline(always)]
+    fn refused(self, _out: &Self::Out) -> Option<u64> {
+        None
     }
 
     /// Whether the step may change the turn of someone who waits.

@@ -239,7 +239,11 @@ impl<'a> Ring<'a> {
     pub(super) fn book(&mut self, tick: Tick, cost: u64, most: u64) -> Result<Receipt, Miss> {
         let head = self.head();
         if tick > self.latest || head.is_closing() {
-            return self.turn_over(tick, cost, most);
+            // On a copy, or the hot path would have to keep the ring in memory for this call.
+            let mut ring = *self;
+            let receipt = ring.turn_over(tick, cost, most);
+            self.word = ring.word;
+            return receipt;
         }
         if head.used() + cost > most {
             return Err(Miss::Raced);
@@ -255,7 +259,7 @@ impl<'a> Ring<'a> {
 
     /// Moves the ring to the proposed tick. If that is the caller's, `cost` goes in with it.
     #[cold]
-    fn turn_over(mut self, tick: Tick, cost: u64, most: u64) -> Result<Receipt, Miss> {
+    fn turn_over(&mut self, tick: Tick, cost: u64, most: u64) -> Result<Receipt, Miss> {
         let next = self.freeze(tick)?;
         let (head, open, left) = (self.head(), self.latest.slot(), self.left_by(next));
         let used = head.used().saturating_sub(self.oldest(left));
@@ -278,7 +282,13 @@ impl<'a> Ring<'a> {
         let mut proposed = Tick(spare.load(Acquire));
         // Were the word stale, the spare stamp might be the one in use.
         self.confirm()?;
-        if proposed <= self.latest {
+        // A proposal past our own time may be for a reservation that was never made. Following it
+        // would shut the window until then. Under the lock, no one else can freeze on it.
+        let doubtful = proposed > tick && !self.head().is_closing();
+        if doubtful && !self.word.is_locked() {
+            return Err(Miss::Behind);
+        }
+        if doubtful || proposed <= self.latest {
             spare.compare_exchange(proposed.0, tick.0, AcqRel, Acquire).map_err(|_| Miss::Raced)?;
             proposed = tick;
         }
@@ -303,8 +313,10 @@ impl<'a> Ring<'a> {
     }
 
     /// Succeeds under the lock, with no turnover half done: then no other thread writes a record.
-    fn require_still(&self) -> Result<(), Miss> {
-        self.word.require_lock()?;
+    fn require_still(&mut self) -> Result<(), Miss> {
+        if !self.word.is_locked() {
+            return Err(Miss::NeedsLock);
+        }
         if self.head().is_closing() {
             self.turn_over(self.latest, 0, 0)?;
         }

@@ -42,11 +42,34 @@ fn book(cell: &mut impl Cell, now: Nanos, wait: Nanos, cost: u64) -> Result<Book
     Ok(Booking { cost, receipt: cell.book(now, wait, cost)? })
 }
 
+/// A step whose clock reading the CPU may have taken ahead of its loads. It does not stand by a
+/// refusal that a moment would undo.
+#[derive(Clone, Copy)]
+pub(crate) struct Hasty<S>(pub(crate) S);
+
+impl<S: Step> Step for Hasty<S> {
+    type Out = S::Out;
+
+    #[inline(always)]
+    fn run(self, cell: &mut impl Cell, now: Nanos) -> Result<S::Out, Miss> {
+        let out = self.0.run(cell, now)?;
+        match self.0.refused(&out) {
+            Some(cost) if cell.is_close(now, cost) => Err(Miss::Behind),
+            _ => Ok(out),
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Peek(pub(crate) u64);
 
 impl Step for Peek {
     type Out = Result<(), Denied>;
+
+    #[inline(always)]
+    fn refused(self, out: &Self::Out) -> Option<u64> {
+        out.is_err().then_some(self.0)
+    }
 
     #[inline(always)]
     fn run(self, cell: &mut impl Cell, now: Nanos) -> Result<Self::Out, Miss> {
@@ -62,6 +85,11 @@ pub(crate) struct Take(pub(crate) u64);
 impl Step for Take {
     type Out = Result<Booking, Denied>;
 
+    #[inline(always)]
+    fn refused(self, out: &Self::Out) -> Option<u64> {
+        out.is_err().then_some(self.0)
+    }
+
     fn needs(self) -> Need {
         if self.0 == 0 { Need::Nothing } else { Need::RoomFor(self.0) }
     }
@@ -71,23 +99,6 @@ impl Step for Take {
         match answer(cell, now, self.0) {
             Ok(()) => book(cell, now, Nanos::ZERO, self.0).map(Ok),
             Err(denied) => cell.confirm().map(|()| Err(denied)),
-        }
-    }
-}
-
-/// [`Take`], for a first attempt whose clock reading the CPU may have run ahead of its loads. A
-/// refusal that a moment would undo counts as a lost race.
-#[derive(Clone, Copy)]
-pub(crate) struct TakeHastily(pub(crate) u64);
-
-impl Step for TakeHastily {
-    type Out = Result<Booking, Denied>;
-
-    #[inline(always)]
-    fn run(self, cell: &mut impl Cell, now: Nanos) -> Result<Self::Out, Miss> {
-        match Take(self.0).run(cell, now)? {
-            Err(_) if cell.is_close(now, self.0) => Err(Miss::Raced),
-            out => Ok(out),
         }
     }
 }
@@ -110,7 +121,7 @@ impl TakeSome {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn cost(self, cell: &impl Cell, now: Nanos) -> u64 {
         cell.available(now).min(self.most).max(self.least)
     }
@@ -119,11 +130,16 @@ impl TakeSome {
 impl Step for TakeSome {
     type Out = Result<Booking, Denied>;
 
+    #[inline(always)]
+    fn refused(self, out: &Self::Out) -> Option<u64> {
+        out.is_err().then_some(self.least)
+    }
+
     fn needs(self) -> Need {
         Take(self.least.max(self.most.min(1))).needs()
     }
 
-    #[inline]
+    #[inline(always)]
     fn run(self, cell: &mut impl Cell, now: Nanos) -> Result<Self::Out, Miss> {
         match self.cost(cell, now) {
             0 => cell.confirm().map(|()| Ok(Booking::default())),
@@ -192,11 +208,16 @@ pub(crate) struct Reserved {
 impl Step for Reserve {
     type Out = Result<Reserved, Denied>;
 
+    #[inline(always)]
+    fn refused(self, out: &Self::Out) -> Option<u64> {
+        out.is_err().then_some(self.cost)
+    }
+
     fn needs(self) -> Need {
         Take(self.cost).needs()
     }
 
-    #[inline]
+    #[inline(always)]
     fn run(self, cell: &mut impl Cell, now: Nanos) -> Result<Self::Out, Miss> {
         let delay = match answer(cell, now, self.cost) {
             Ok(()) => Nanos::ZERO,
@@ -218,7 +239,12 @@ pub(crate) struct Available;
 impl Step for Available {
     type Out = u64;
 
-    #[inline]
+    #[inline(always)]
+    fn refused(self, out: &Self::Out) -> Option<u64> {
+        (*out == 0).then_some(1)
+    }
+
+    #[inline(always)]
     fn run(self, cell: &mut impl Cell, now: Nanos) -> Result<u64, Miss> {
         let available = cell.available(now);
         cell.confirm().map(|()| available)
@@ -231,7 +257,12 @@ pub(crate) struct Report;
 impl Step for Report {
     type Out = Status;
 
-    #[inline]
+    #[inline(always)]
+    fn refused(self, out: &Self::Out) -> Option<u64> {
+        (out.remaining() == 0).then_some(1)
+    }
+
+    #[inline(always)]
     fn run(self, cell: &mut impl Cell, now: Nanos) -> Result<Status, Miss> {
         let reset_after = cell.clear_at().map_or(Duration::MAX, |at| (at - now).into());
         let status = Status::new(cell.limit(), cell.available(now), reset_after);
@@ -246,7 +277,7 @@ pub(crate) struct ClearAt;
 impl Step for ClearAt {
     type Out = Nanos;
 
-    #[inline]
+    #[inline(always)]
     fn run(self, cell: &mut impl Cell, _now: Nanos) -> Result<Nanos, Miss> {
         let at = cell.clear_at().unwrap_or(Nanos::MAX);
         cell.confirm().map(|()| at)
@@ -271,7 +302,7 @@ impl Step for Adjust {
         if matches!(self, Adjust::Charge(_)) { Need::Cell } else { Need::Nothing }
     }
 
-    #[inline]
+    #[inline(always)]
     fn run(self, cell: &mut impl Cell, now: Nanos) -> Result<(), Miss> {
         match self {
             Adjust::Charge(amount) => cell.charge(now, amount),

@@ -115,6 +115,10 @@ impl Cell for WeightedWindow<'_> {
         if wait > Nanos::ZERO {
             // It may follow the booking: until a credit, the counts alone keep later calls behind.
             self.reserved.fetch_max(turn.0, AcqRel);
+            if self.ring.confirm().is_err() {
+                // What came between may be a reset. A credit may pass a turn, and a booking sets its own.
+                let _ = self.reserved.compare_exchange(turn.0, 0, AcqRel, Acquire);
+            }
         }
         Ok(receipt)
     }

@@ -32,8 +32,8 @@ impl<'a> Word<'a> {
         self.seen ^ self.salt
     }
 
-    pub(super) fn require_lock(&self) -> Result<(), Miss> {
-        if self.locked { Ok(()) } else { Err(Miss::NeedsLock) }
+    pub(super) fn is_locked(&self) -> bool {
+        self.locked
     }
 
     /// Succeeds if the word is as it was seen. All that is read beside a word is read with

@@ -108,6 +108,15 @@ impl Clock {
         }
     }
 
+    /// A reading that is no older than anything this thread has loaded. A plain one may be, by a
+    /// cache miss or so: the CPU runs ahead.
+    pub(crate) fn read_in_order(&self) -> Nanos {
+        if let Source::Tsc(_) = self.0 {
+            system::finish_loads();
+        }
+        self.read()
+    }
+
     #[inline(never)]
     fn read_slowly(&self) -> Nanos {
         match &self.0 {

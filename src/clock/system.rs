@@ -46,6 +46,15 @@ impl Tsc {
     }
 }
 
+/// Keeps the next read of the counter from starting before the loads that precede it are done.
+pub(super) fn finish_loads() {
+    // SAFETY: it needs SSE2, which every x86-64 CPU has.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_lfence();
+    }
+}
+
 /// The operating system's monotonic clock.
 pub(super) struct Os {
     start: Instant,

@@ -9,9 +9,9 @@ use crate::units::Nanos;
 #[derive(Clone, Copy, Default)]
 pub(super) struct Pause {
     pub(super) until: Nanos,
-    /// The latest end of a pause that a turn was put off to. A leaky bucket's word then includes
-    /// the gap before that turn, which is no part of its level.
-    queue_starts: Nanos,
+    /// The latest end of a pause that a turn was put off to. A bucket's word then includes the gap
+    /// before that turn, which is neither owed nor part of the queue.
+    pub(super) gap_until: Nanos,
 }
 
 /// Runs a step behind the gate.
@@ -67,7 +67,7 @@ impl<C: Cell> Cell for Gate<'_, C> {
 
     fn has_room(&self, now: Nanos, cost: u64) -> bool {
         self.cell
-            .has_room(now.max(self.pause.queue_starts), cost.saturating_add(self.line.total_cost()))
+            .has_room(now.max(self.pause.gap_until), cost.saturating_add(self.line.total_cost()))
     }
 
     fn takes_reservations(&self) -> bool {
@@ -89,7 +89,7 @@ impl<C: Cell> Cell for Gate<'_, C> {
     fn book(&mut self, now: Nanos, wait: Nanos, cost: u64) -> Result<Receipt, Miss> {
         let from = now.max(self.pause.until);
         if self.cell.clear_at().is_some_and(|clear| clear < from) {
-            self.pause.queue_starts = from;
+            self.pause.gap_until = from;
         }
         self.cell.book(from, now + wait - from, cost)
     }

@@ -23,6 +23,8 @@ pub(super) struct Hold {
     /// Read and written only under the lock, so `Relaxed` will do.
     word: AtomicU64,
     log: Log,
+    /// The latest reading of the clock under this hold, so that time under the lock never runs back.
+    now: Nanos,
     pub(super) pause: Pause,
     pub(super) line: Line,
     pub(super) make_up: Option<MakeUp>,
@@ -41,7 +43,8 @@ impl Hold {
     }
 
     pub(super) fn change_rule(&mut self, old: &Rule, new: &Rule, now: Nanos, wakes: &mut Wakes) {
-        self.word.store(old.carry(self.word.load(Relaxed), new, || now), Relaxed);
+        let at = || now.max(self.pause.gap_until);
+        self.word.store(old.carry(self.word.load(Relaxed), new, at), Relaxed);
         self.make_up = None;
         // Not only the first: any of them may now be too costly, and must fail at once.
         self.line.wake_all(wakes);
@@ -70,17 +73,21 @@ impl<'a> Site<'a> {
     ) -> R {
         let mut passing = None;
         let hold = match kept {
-            Some(hold) => hold,
+            Some(hold) => {
+                hold.now = hold.now.max(self.clock.read());
+                hold
+            }
             // AcqRel: sees all that lock-free callers wrote, and comes before any new rule.
             None => passing.insert(Hold {
                 word: AtomicU64::new(self.word.swap(HELD, AcqRel) ^ self.salt),
                 log: Log::new(self.seed),
+                now: self.clock.read_in_order(),
                 pause: Pause::default(),
                 line: Line::default(),
                 make_up: None,
             }),
         };
-        let (now, salt) = (self.clock.read(), self.salt);
+        let (now, salt) = (hold.now, self.salt);
         let mut cell = Locked {
             hold,
             wakes,

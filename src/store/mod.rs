@@ -14,7 +14,7 @@ mod turns;
 
 use std::sync::Arc;
 
-use crate::algorithm::step::{Adjust, Booking, Reserved, Take, TakeHastily};
+use crate::algorithm::step::{Adjust, Booking, Hasty, Reserved, Take};
 use crate::algorithm::{Miss, Need, Step};
 use crate::clock::Clock;
 use crate::denied::{Denied, Reason};
@@ -96,7 +96,7 @@ impl<'a> Target<'a> {
     pub(crate) fn attempt<S: Step>(
         self,
         step: S,
-        time: impl Fn(&Clock) -> Nanos,
+        time: impl FnOnce(&Clock) -> Nanos,
     ) -> Result<S::Out, Miss> {
         match self {
             Target::Single(single) => single.attempt(step, time),
@@ -117,24 +117,65 @@ impl<'a> Target<'a> {
 
     #[inline(always)]
     pub(crate) fn run<S: Step>(self, step: S) -> S::Out {
-        self.attempt(step, Clock::read).unwrap_or_else(|miss| self.run_after(miss, step))
-    }
-
-    #[inline(always)]
-    pub(crate) fn take(self, cost: u64) -> Result<Booking, Denied> {
-        self.attempt(TakeHastily(cost), Clock::read)
-            .unwrap_or_else(|miss| self.run_after(miss, Take(cost)))
+        self.attempt(Hasty(step), Clock::read).unwrap_or_else(|miss| self.run_after(miss, step))
     }
 
     #[inline(never)]
-    pub(crate) fn run_after<S: Step>(self, mut miss: Miss, step: S) -> S::Out {
-        while miss == Miss::Raced {
-            match self.attempt(step, Clock::read) {
+    fn run_after<S: Step>(self, mut miss: Miss, step: S) -> S::Out {
+        loop {
+            let attempt = match miss {
+                Miss::Raced => self.attempt(Hasty(step), Clock::read),
+                Miss::Behind => match self.attempt(step, Clock::read_in_order) {
+                    // The time was right, so the state is truly ahead.
+                    Err(Miss::Behind) => Err(Miss::NeedsLock),
+                    attempt => attempt,
+                },
+                Miss::NeedsLock => return self.run_locked(step),
+            };
+            match attempt {
                 Ok(out) => return out,
                 Err(again) => miss = again,
             }
         }
-        self.locked(step.needs(), |cell| cell.run(step)).unwrap_or_else(|absent| absent.run(step))
+    }
+
+    #[inline]
+    fn run_locked<S: Step>(self, step: S) -> S::Out {
+        match self {
+            Target::Single(single) => single.locked(|cell| cell.run(step)),
+            Target::Key(keys, key) => keys.run_locked(key, step),
+        }
+    }
+
+    /// [`Take`], with a quicker way back from a lost race than [`run`](Target::run) has.
+    #[inline(always)]
+    pub(crate) fn take(self, cost: u64) -> Result<Booking, Denied> {
+        let mut now = Nanos::ZERO;
+        let time = |clock: &Clock| {
+            now = clock.read();
+            now
+        };
+        self.attempt(Hasty(Take(cost)), time)
+            .unwrap_or_else(|miss| self.take_after(miss, now, cost))
+    }
+
+    /// A lost CAS leaves the word in this core's cache, so it tries again at once, by the old
+    /// reading. That can pass no more than a new one would; only a refusal needs the clock again.
+    #[inline(never)]
+    pub(crate) fn take_after(
+        self,
+        mut miss: Miss,
+        then: Nanos,
+        cost: u64,
+    ) -> Result<Booking, Denied> {
+        while miss == Miss::Raced {
+            match self.attempt(Take(cost), |_| then) {
+                Ok(Ok(booking)) => return Ok(booking),
+                Ok(Err(_)) => break,
+                Err(again) => miss = again,
+            }
+        }
+        self.run_after(miss, Take(cost))
     }
 
     pub(crate) fn settle(self, booking: Booking, actual: u64) {

@@ -82,7 +82,7 @@ impl Single {
     pub(super) fn attempt<S: Step>(
         &self,
         step: S,
-        time: impl Fn(&Clock) -> Nanos,
+        time: impl FnOnce(&Clock) -> Nanos,
     ) -> Result<S::Out, Miss> {
         // Acquire: the rule, salt and ring that go with this value are visible after it.
         let seen = self.written.word.load(Acquire);

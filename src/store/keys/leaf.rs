@@ -2,20 +2,21 @@
 
 use std::sync::Arc;
 
+use super::published::{Published, Readers};
 use super::table::Table;
 use super::{Fingerprint, Keys};
 use crate::algorithm::Rule;
 use crate::store::Era;
 use crate::store::hold::{HELD, Hold, Locked, Site};
 use crate::store::line::Wakes;
-use crate::sync::{ArcSwapOption, AtomicU64, Mutex, MutexGuard, OnceLock, Relaxed, lock};
+use crate::sync::{AtomicU64, Mutex, MutexGuard, OnceLock, Relaxed, lock};
 use crate::units::{Nanos, scatter};
 
 /// A leaf until it is split, and a branch for good after that.
 pub(super) struct Node {
     children: OnceLock<Box<[Node]>>,
     /// The leaf's table, for those who do not lock.
-    pub(super) table: ArcSwapOption<Table>,
+    pub(super) table: Published<Table>,
     /// How many bits of a fingerprint lead here.
     pub(super) depth: u32,
     /// This node's share of the keys that the store may hold.
@@ -30,7 +31,7 @@ impl Node {
     pub(super) fn new(depth: u32, quota: usize) -> Node {
         Node {
             children: OnceLock::new(),
-            table: ArcSwapOption::empty(),
+            table: Published::default(),
             depth,
             quota,
             churn: AtomicU64::new(0),
@@ -84,23 +85,23 @@ impl Node {
     }
 
     /// Makes `new` this node's leaf.
-    pub(super) fn replace(&self, leaf: &mut Leaf, new: Leaf) {
-        self.table.store(new.table.clone());
+    pub(super) fn replace(&self, leaf: &mut Leaf, new: Leaf, readers: &Readers<Table>) {
+        readers.replace(&self.table, new.table.clone());
         self.churn.store(0, Relaxed);
         *leaf = new;
     }
 
     /// Makes this node a branch over `leaves`.
-    pub(super) fn split(&self, leaf: &mut Leaf, leaves: Vec<Leaf>) {
+    pub(super) fn split(&self, leaf: &mut Leaf, leaves: Vec<Leaf>, readers: &Readers<Table>) {
         let (depth, quota) = (self.depth + leaves.len().ilog2(), self.quota / leaves.len());
         let child = |new| {
             let child = Node::new(depth, quota);
-            child.replace(&mut lock(&child.leaf), new);
+            child.replace(&mut lock(&child.leaf), new, readers);
             child
         };
         // The children first, so that whoever finds no table here finds them.
         self.children.get_or_init(|| leaves.into_iter().map(child).collect());
-        self.replace(leaf, Leaf::default());
+        self.replace(leaf, Leaf::default(), readers);
     }
 }
 
@@ -114,6 +115,8 @@ pub(super) struct Leaf {
     pub(super) filled: usize,
     /// While the leaf is full, when it is worth searching for idle keys again.
     pub(super) sweep_at: Nanos,
+    /// When a first call next looks whether the leaf has become too large.
+    pub(super) tidy_at: Nanos,
 }
 
 impl Leaf {
@@ -143,13 +146,15 @@ impl Leaf {
         self.table.as_ref().expect("a leaf with an entry has a table")
     }
 
+    /// Stores a new key, and returns its entry and its word.
+    #[inline]
     pub(super) fn insert(
         &mut self,
         key: Fingerprint,
         own: Option<Rule>,
         now: Nanos,
         era: Era,
-    ) -> usize {
+    ) -> (usize, u64) {
         (self.keys, self.filled) = (self.keys + 1, self.filled + 1);
         let table = self.table();
         table.insert(key, own, |index| {
@@ -219,6 +224,7 @@ impl Leaf {
     ) {
         let Some(table) = self.table.clone() else { return };
         self.sweep_at = Nanos::ZERO;
+        keys.tidier.note_forgetting(now);
         for (index, _) in table.keys() {
             let (at, seen) = self.idle_at(index, keys, wakes);
             if at <= now && table.remove(index, seen) {

@@ -12,6 +12,7 @@
 mod fingerprint;
 mod leaf;
 mod policies;
+mod published;
 mod room;
 mod table;
 mod tidy;
@@ -33,6 +34,7 @@ pub(crate) use fingerprint::Fingerprint;
 use fingerprint::Secret;
 use leaf::{Leaf, Node};
 use policies::Policies;
+use published::Readers;
 use room::Sizes;
 use table::{Found, Table};
 use tidy::Tidier;
@@ -40,6 +42,7 @@ use tidy::Tidier;
 pub(crate) struct Keys {
     secret: Secret,
     clock: Clock,
+    readers: Readers<Table>,
     root: Node,
     sizes: Sizes,
     tidier: Tidier,
@@ -58,6 +61,7 @@ impl Keys {
         Ok(Keys {
             secret: Secret::new(),
             clock,
+            readers: Readers::new(sizes.leaves_are_small()),
             root: Node::new(0, sizes.quota()),
             sizes,
             tidier: Tidier::new(),
@@ -101,7 +105,7 @@ impl Keys {
     }
 
     pub(crate) fn memory_bytes(&self) -> usize {
-        let mut bytes = size_of::<Keys>();
+        let mut bytes = size_of::<Keys>() + self.policies.heap_bytes();
         self.root.for_each_leaf(&mut |_, leaf, _| bytes += size_of::<Node>() + leaf.heap_bytes());
         bytes
     }
@@ -111,49 +115,44 @@ impl Keys {
         &self,
         key: Fingerprint,
         step: S,
-        time: impl Fn(&Clock) -> Nanos,
+        time: impl FnOnce(&Clock) -> Nanos,
     ) -> Result<S::Out, Miss> {
         let node = self.root.leaf_of(key);
-        match &*node.table.load() {
-            Some(table) => self.attempt_in(table, key, step, &time),
-            None if node.is_split() => Err(Miss::Raced),
-            None => Err(Miss::NeedsLock),
-        }
-    }
-
-    #[inline(always)]
-    fn attempt_in<S: Step>(
-        &self,
-        table: &Table,
-        key: Fingerprint,
-        step: S,
-        time: &impl Fn(&Clock) -> Nanos,
-    ) -> Result<S::Out, Miss> {
+        let Some(table) = self.readers.read(&node.table) else {
+            return Err(if node.is_split() { Miss::Raced } else { Miss::NeedsLock });
+        };
         match table.find(key) {
-            Found::Live(index, seen) => {
+            Found::Live(index, word) => {
                 let now = time(&self.clock);
                 if self.tidier.is_due(now) {
                     self.tidy(now, false);
                 }
-                table.run(index, seen, now, step)
+                table.run(index, word, now, step)
             }
-            Found::Held => Err(Miss::NeedsLock),
-            Found::Nothing => self.attempt_after(table, key, step, time),
+            Found::Nothing if table.is_moving() => self.attempt_after(&table, key, step),
+            Found::Nothing | Found::Held => Err(Miss::NeedsLock),
         }
     }
 
-    /// Follows a key that may have been moved, so that a rebuild makes no decision wait.
-    #[inline(never)]
+    /// Follows a key out of a table that is being rebuilt, so that the decision need not wait.
+    #[cold]
     fn attempt_after<S: Step>(
         &self,
-        table: &Table,
+        old: &Table,
         key: Fingerprint,
         step: S,
-        time: &impl Fn(&Clock) -> Nanos,
     ) -> Result<S::Out, Miss> {
-        let successor =
-            table.successor(key).ok_or(Miss::NeedsLock)?.upgrade().ok_or(Miss::Raced)?;
-        self.attempt_in(&successor, key, step, time)
+        let new = old.successor(key).ok_or(Miss::Raced)?;
+        // The key may have been stored since the last look, and its copy not be final yet. Nothing
+        // is stored in a table that has a successor, so this answer stands.
+        if !matches!(old.find(key), Found::Nothing) {
+            return Err(Miss::Raced);
+        }
+        match new.find(key) {
+            Found::Live(index, word) => new.run(index, word, self.clock.read_in_order(), step),
+            Found::Nothing if new.is_moving() => Err(Miss::Raced),
+            Found::Nothing | Found::Held => Err(Miss::NeedsLock),
+        }
     }
 
     pub(super) fn locked<R>(
@@ -162,17 +161,45 @@ impl Keys {
         need: Need,
         with: impl FnOnce(&mut Locked<'_>) -> R,
     ) -> Result<R, Absent> {
+        self.with_entry(key, need, |leaf, entry, wakes| leaf.hold(entry.index, self, wakes, with))
+    }
+
+    pub(super) fn run_locked<S: Step>(&self, key: Fingerprint, step: S) -> S::Out {
+        let run = |leaf: &mut Leaf, Entry { index, new_word, now }, wakes: &mut Wakes| {
+            // A new cell has no waiters and no pause, so there is rarely a need to hold it.
+            let table = leaf.table();
+            let at_once = new_word
+                .and_then(|word| table.run(index, table.word_as(index, word), now, step).ok());
+            at_once.unwrap_or_else(|| leaf.hold(index, self, wakes, |cell| cell.run(step)))
+        };
+        self.with_entry(key, step.needs(), run).unwrap_or_else(|absent| absent.run(step))
+    }
+
+    /// Runs `with` under the lock of the key's leaf, after storing the key if it needs that.
+    #[inline]
+    fn with_entry<R>(
+        &self,
+        key: Fingerprint,
+        need: Need,
+        with: impl FnOnce(&mut Leaf, Entry, &mut Wakes) -> R,
+    ) -> Result<R, Absent> {
         let mut wakes = Wakes::default();
         let (out, now) = loop {
             let (node, mut leaf) = self.root.lock_leaf_of(key);
-            let index = match leaf.index_of(key) {
-                Some(index) => index,
-                None => match self.admit(node, &mut leaf, key, need, &mut wakes)? {
-                    Some(index) => index,
-                    None => continue,
-                },
+            let now = self.tidier.not_before_forgetting(self.clock.read());
+            let (index, new_word) = match leaf.index_of(key) {
+                Some(index) => (index, None),
+                None => {
+                    let own = self.policies.own_rule(key);
+                    self.admit(node, &mut leaf, own.as_ref(), need, now, &mut wakes)?;
+                    if node.is_split() {
+                        continue;
+                    }
+                    let (index, word) = leaf.insert(key, own, now, self.era());
+                    (index, Some(word))
+                }
             };
-            break leaf.hold(index, self, &mut wakes, |cell| (with(cell), cell.now()));
+            break (with(&mut leaf, Entry { index, new_word, now }, &mut wakes), now);
         };
         if self.tidier.is_due(now) {
             self.tidy(now, true);
@@ -180,37 +207,40 @@ impl Keys {
         Ok(out)
     }
 
-    /// Stores a new key, if it needs and gets a cell. `None` means that the leaf was split for it.
+    /// Makes space for a new key, if it needs and gets a cell. That may split the leaf.
+    #[inline]
     fn admit(
         &self,
         node: &Node,
         leaf: &mut Leaf,
-        key: Fingerprint,
+        own: Option<&Rule>,
         need: Need,
+        now: Nanos,
         wakes: &mut Wakes,
-    ) -> Result<Option<usize>, Absent> {
-        let (now, own) = (self.clock.read(), self.policies.own_rule(key));
-        let limit = match (&own, &leaf.table) {
-            (Some(own), _) => own.limit(),
-            (None, Some(table)) => table.rule.limit(),
-            (None, None) => self.policy().limit(),
-        };
-        let room = match need {
-            Need::RoomFor(cost) if cost > limit => return Err(Absent { limit, room: Ok(()) }),
-            Need::Cell => {
-                node.note_churn();
-                Ok(())
+    ) -> Result<(), Absent> {
+        let rule = own.or(leaf.table.as_ref().map(|table| &table.rule));
+        let limit = rule.map_or_else(|| self.policy().limit(), Rule::limit);
+        match need {
+            Need::Nothing => {
+                return Err(Absent { limit, room: self.check_quota(node, leaf, now, wakes) });
             }
-            Need::Nothing | Need::RoomFor(_) => self.check_quota(node, leaf, now, wakes),
-        };
-        if need == Need::Nothing {
-            return Err(Absent { limit, room });
+            Need::RoomFor(cost) if cost > limit => return Err(Absent { limit, room: Ok(()) }),
+            Need::RoomFor(_) => self.check_quota(node, leaf, now, wakes).map_err(|full| {
+                self.note_turned_away();
+                Absent { limit, room: Err(full) }
+            })?,
+            Need::Cell => node.note_churn(),
         }
-        if room.is_err() {
-            self.note_turned_away();
-            return Err(Absent { limit, room });
-        }
+        self.tidy_for_first_call(node, leaf, now, wakes);
         self.make_space(node, leaf, wakes);
-        Ok((!node.is_split()).then(|| leaf.insert(key, own, now, self.era())))
+        Ok(())
     }
+}
+
+/// A key's place in its leaf's table.
+struct Entry {
+    index: usize,
+    /// The word that the cell started with, if it was stored just now.
+    new_word: Option<u64>,
+    now: Nanos,
 }

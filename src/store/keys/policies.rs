@@ -69,6 +69,11 @@ impl Policies {
         self.own_count.store(own.len() as u64, Release);
     }
 
+    pub(super) fn heap_bytes(&self) -> usize {
+        let own = lock(&self.own).capacity() * size_of::<(Fingerprint, Policy)>();
+        own + lock(&self.voids).by_key.capacity() * size_of::<(Fingerprint, Era, Nanos)>()
+    }
+
     fn next_era(&self) -> Era {
         Era(self.era.fetch_add(1, AcqRel) + 1)
     }

@@ -34,8 +34,8 @@ const LEAST_CHILD_BYTES: usize = if TINY { 0 } else { 4 << 10 };
 
 pub(super) struct Sizes {
     pub(super) max_keys: usize,
+    entry_bytes: usize,
     leaf_keys: usize,
-    least_child_capacity: usize,
 }
 
 impl Sizes {
@@ -50,8 +50,13 @@ impl Sizes {
             // At its quota a table has two entries for each of `max_keys`.
             max_keys: max_keys.unwrap_or(DEFAULT_BYTES / 100 * 99 / (2 * bytes)),
             leaf_keys: (LEAF_BYTES / bytes).clamp(2, LEAF_KEYS),
-            least_child_capacity: LEAST_CHILD_BYTES / bytes,
+            entry_bytes: bytes,
         })
+    }
+
+    /// Whether a leaf is so small that each thread may keep an old one alive.
+    pub(super) fn leaves_are_small(&self) -> bool {
+        self.entry_bytes * LEAST_SHARE <= 4 * LEAF_BYTES
     }
 
     pub(super) fn quota(&self) -> usize {
@@ -60,7 +65,12 @@ impl Sizes {
 
     /// A table starts 45% full, which keeps a bucket under 36 bytes, and is rebuilt at 75%.
     pub(super) fn capacity(&self, keys: usize, depth: u32, quota: usize) -> usize {
-        let roomy = (keys * 20 / 9 + 3).max(if depth > 0 { self.least_child_capacity } else { 0 });
+        let least = match depth {
+            // A small root can afford to be sparse, which makes most keys a hit in their first group.
+            0 if !TINY => (4 * keys).min(LEAF_BYTES / self.entry_bytes),
+            _ => LEAST_CHILD_BYTES / self.entry_bytes,
+        };
+        let roomy = (keys * 20 / 9 + 3).max(least);
         if keys < quota {
             roomy.min((quota / 3).saturating_mul(4).saturating_add(4))
         } else {
@@ -81,6 +91,7 @@ impl Keys {
 
     /// Whether the leaf may take another key. A full leaf searches for idle keys only when a 32nd
     /// of it may have become so, and refuses at once in between.
+    #[inline]
     pub(super) fn check_quota(
         &self,
         node: &Node,
@@ -88,10 +99,18 @@ impl Keys {
         now: Nanos,
         wakes: &mut Wakes,
     ) -> Result<(), Denied> {
+        if leaf.keys < node.quota { Ok(()) } else { self.sweep_full(node, leaf, now, wakes) }
+    }
+
+    fn sweep_full(
+        &self,
+        node: &Node,
+        leaf: &mut Leaf,
+        now: Nanos,
+        wakes: &mut Wakes,
+    ) -> Result<(), Denied> {
         let few = node.quota / 32;
-        if leaf.keys >= node.quota
-            && (now >= leaf.sweep_at || node.churn.load(Relaxed) > few as u64 + 1)
-        {
+        if now >= leaf.sweep_at || node.churn.load(Relaxed) > few as u64 + 1 {
             node.churn.store(1, Relaxed);
             let mut owing = Vec::with_capacity(leaf.keys);
             leaf.forget_idle(now, self, wakes, |at| owing.push(at));
@@ -160,10 +179,10 @@ impl Keys {
             }
         }
         if count > 1 {
-            node.split(leaf, leaves);
+            node.split(leaf, leaves, &self.readers);
             self.tidier.start();
         } else {
-            node.replace(leaf, leaves.swap_remove(0));
+            node.replace(leaf, leaves.swap_remove(0), &self.readers);
         }
     }
 }

@@ -1,13 +1,15 @@
-//! A flat table of cells, probed linearly.
+//! A flat table of cells.
 //!
-//! An entry is a fingerprint, the cell's word, and a window's two stamps: all that most decisions
-//! read, side by side. A window's records lie in a second array.
+//! Entries come in groups of four: one cache line holds their fingerprints and their words, and for
+//! a window the next holds their stamps. A window's records lie in a second array. A key goes into
+//! the first group, from its own on, that has an empty entry. So most decisions read one line, and
+//! find their entry with no branch to mispredict.
 //!
 //! Anyone may find an entry and run a step on it. All else is done under the leaf's lock. A cell
 //! leaves its entry by one CAS of its word to [`GONE`], which no step can undo, so a caller that
 //! has just matched the entry either lands before that CAS, and is taken along, or fails.
 
-use std::sync::Weak;
+use std::sync::{Arc, Weak};
 
 use super::Fingerprint;
 use crate::algorithm::step::ClearAt;
@@ -19,10 +21,18 @@ use crate::units::{Nanos, mul_high};
 /// The word of an entry whose cell was moved or forgotten.
 const GONE: u64 = HELD - 1;
 
+/// Entries to a group. The loom models have one, since every load multiplies their work.
+const LANES: usize = if cfg!(ratesluice_loom) { 1 } else { 4 };
+const LINE: usize = 64;
+/// How often a move is repeated before it holds the cell still.
+const COPY_ATTEMPTS: usize = 8;
+
 pub(super) struct Table {
-    entries: Box<[AtomicU64]>,
+    words: Box<[AtomicU64]>,
+    /// Where in `words` the first group starts: at a cache line.
+    origin: usize,
+    groups: usize,
     records: Box<[AtomicU64]>,
-    capacity: usize,
     layout: Layout,
     pub(super) rule: Rule,
     /// By entry, the rules of the keys that have their own. Set before the entry can be found.
@@ -32,9 +42,8 @@ pub(super) struct Table {
     successors: OnceLock<(u32, Box<[Weak<Table>]>)>,
 }
 
-pub(super) enum Found {
-    /// The entry, and its word.
-    Live(usize, u64),
+pub(super) enum Found<'a> {
+    Live(usize, Word<'a>),
     Held,
     Nothing,
 }
@@ -46,10 +55,14 @@ impl Table {
 
     pub(super) fn new(rule: Rule, capacity: usize) -> Table {
         let layout = rule.layout();
+        let (groups, slack) =
+            (capacity.div_ceil(LANES), if LANES > 1 { LINE / size_of::<u64>() - 1 } else { 0 });
+        let words = zeroed(groups * LANES * (2 + layout.stamps) + slack);
         Table {
-            entries: zeroed(capacity * (2 + layout.stamps)),
-            records: zeroed(capacity * layout.records),
-            capacity,
+            origin: (words.as_ptr().align_offset(LINE)).min(slack),
+            words,
+            groups,
+            records: zeroed(groups * LANES * layout.records),
             layout,
             rule,
             own_rules: OnceLock::new(),
@@ -58,35 +71,49 @@ impl Table {
     }
 
     pub(super) fn capacity(&self) -> usize {
-        self.capacity
+        self.groups * LANES
     }
 
     pub(super) fn heap_bytes(&self) -> usize {
         let own_rules = self.own_rules.get().map_or(0, |rules| size_of_val(&**rules));
-        size_of::<Table>() + self.capacity * Table::entry_bytes(self.layout) + own_rules
+        size_of::<Table>() + self.capacity() * Table::entry_bytes(self.layout) + own_rules
     }
 
     #[inline(always)]
-    fn start(&self, index: usize) -> usize {
-        index * (2 + self.layout.stamps)
+    fn start(&self, group: usize) -> usize {
+        self.origin + group * LANES * (2 + self.layout.stamps)
+    }
+
+    /// A group's fingerprints, then its words.
+    #[inline(always)]
+    fn group(&self, group: usize) -> &[AtomicU64] {
+        &self.words[self.start(group)..][..2 * LANES]
     }
 
     #[inline(always)]
     fn mark(&self, index: usize) -> &AtomicU64 {
-        &self.entries[self.start(index)]
+        &self.group(index / LANES)[index % LANES]
     }
 
     #[inline(always)]
     pub(super) fn word(&self, index: usize) -> &AtomicU64 {
-        &self.entries[self.start(index) + 1]
+        &self.group(index / LANES)[LANES + index % LANES]
     }
 
     #[inline(always)]
     pub(super) fn body(&self, index: usize) -> Body<'_> {
+        // With no panic to keep, the compiler leaves all this out of a bucket's decision.
+        fn part(words: &[AtomicU64], start: usize, count: usize) -> &[AtomicU64] {
+            words.get(start..start + count).unwrap_or_default()
+        }
         let Layout { stamps, records } = self.layout;
         Body {
-            stamps: &self.entries[self.start(index) + 2..][..stamps],
-            records: &self.records[index * records..][..records],
+            stamps: part(
+                &self.words,
+                self.start(index / LANES) + 2 * LANES + index % LANES * stamps,
+                stamps,
+            ),
+            records: part(&self.records, index * records, records),
         }
     }
 
@@ -100,52 +127,72 @@ impl Table {
         self.own_rule(index).unwrap_or(&self.rule)
     }
 
-    /// The key's entry, or else the empty one where it would go. A table is never full.
+    /// The first entry on the key's path that is marked `wanted`, and its word. A path ends at an
+    /// empty entry, and a table is never full.
     #[inline(always)]
-    fn probe(&self, key: Fingerprint, wanted: u64) -> Result<usize, usize> {
+    fn probe(&self, key: Fingerprint, wanted: u64) -> Option<(usize, &AtomicU64)> {
         // The high bits, since the trie has used the low ones.
-        let mut index = mul_high(key.0, self.capacity as u64) as usize;
+        let mut at = mul_high(key.0, self.groups as u64) as usize;
         loop {
+            let group = self.group(at);
             // Acquire: the cell was set up before its fingerprint was stored.
-            match self.mark(index).load(Acquire) {
-                mark if mark == wanted => return Ok(index),
-                Fingerprint::EMPTY => return Err(index),
-                _ => index = if index + 1 == self.capacity { 0 } else { index + 1 },
+            let marks: [u64; LANES] = std::array::from_fn(|lane| group[lane].load(Acquire));
+            let matches =
+                (0..LANES).fold(0, |bits, lane| bits | u32::from(marks[lane] == wanted) << lane);
+            if matches != 0 {
+                let lane = matches.trailing_zeros() as usize % LANES;
+                return Some((at * LANES + lane, &group[LANES + lane]));
             }
+            // A group fills from the left.
+            if marks[LANES - 1] == Fingerprint::EMPTY {
+                return None;
+            }
+            at = if at + 1 == self.groups { 0 } else { at + 1 };
         }
     }
 
     #[inline(always)]
     pub(super) fn index_of(&self, key: Fingerprint) -> Option<usize> {
-        self.probe(key, key.0).ok()
+        self.probe(key, key.0).map(|(index, _)| index)
     }
 
     #[inline(always)]
-    pub(super) fn find(&self, key: Fingerprint) -> Found {
-        let Some(index) = self.index_of(key) else { return Found::Nothing };
+    pub(super) fn find(&self, key: Fingerprint) -> Found<'_> {
+        let Some((index, word)) = self.probe(key, key.0) else { return Found::Nothing };
         // Acquire: the ring that goes with this value, or the copy that replaced it, is visible.
-        match self.word(index).load(Acquire) {
-            seen if seen < GONE => Found::Live(index, seen),
+        match word.load(Acquire) {
+            seen if seen < GONE => Found::Live(index, Word::shared(word, seen, 0)),
             HELD => Found::Held,
             _ => Found::Nothing,
         }
+    }
+
+    /// The entry's word, which was `seen`.
+    #[inline]
+    pub(super) fn word_as(&self, index: usize, seen: u64) -> Word<'_> {
+        Word::shared(self.word(index), seen, 0)
     }
 
     #[inline(always)]
     pub(super) fn run<S: Step>(
         &self,
         index: usize,
-        seen: u64,
+        word: Word<'_>,
         now: Nanos,
         step: S,
     ) -> Result<S::Out, Miss> {
-        let word = Word::shared(self.word(index), seen, 0);
         self.rule(index).run(State { word, body: self.body(index), log: None }, now, step)
     }
 
-    pub(super) fn successor(&self, key: Fingerprint) -> Option<&Weak<Table>> {
+    #[inline]
+    pub(super) fn is_moving(&self) -> bool {
+        self.successors.get().is_some()
+    }
+
+    /// The table that the key moves to, unless that has been replaced in turn.
+    pub(super) fn successor(&self, key: Fingerprint) -> Option<Arc<Table>> {
         let (depth, tables) = self.successors.get()?;
-        Some(&tables[key.branch(*depth, tables.len())])
+        tables[key.branch(*depth, tables.len())].upgrade()
     }
 
     pub(super) fn set_successors(&self, depth: u32, tables: Box<[Weak<Table>]>) {
@@ -156,29 +203,30 @@ impl Table {
     pub(super) fn keys(&self) -> impl Iterator<Item = (usize, Fingerprint)> {
         // Relaxed: fingerprints are written under the lock that the caller holds.
         let marks =
-            (0..self.capacity).map(|index| (index, Fingerprint(self.mark(index).load(Relaxed))));
+            (0..self.capacity()).map(|index| (index, Fingerprint(self.mark(index).load(Relaxed))));
         marks.filter(|(_, key)| key.0 > Fingerprint::REMOVED)
     }
 
-    /// Gives `key` an empty entry, with the word that `set_up` returns.
+    /// Gives `key` an empty entry, with the word that `set_up` returns, and returns both.
     #[inline]
     pub(super) fn insert(
         &self,
         key: Fingerprint,
         own: Option<Rule>,
         set_up: impl FnOnce(usize) -> u64,
-    ) -> usize {
-        let (Ok(index) | Err(index)) = self.probe(key, Fingerprint::EMPTY);
+    ) -> (usize, u64) {
+        let (index, atomic) = self.probe(key, Fingerprint::EMPTY).expect("a table is never full");
         if let Some(own) = own {
             let rules = self
                 .own_rules
-                .get_or_init(|| (0..self.capacity).map(|_| OnceLock::new()).collect());
+                .get_or_init(|| (0..self.capacity()).map(|_| OnceLock::new()).collect());
             rules[index].get_or_init(|| Box::new(own));
         }
+        let word = set_up(index);
         // The fingerprint's Release publishes the word.
-        self.word(index).store(set_up(index), Relaxed);
+        atomic.store(word, Relaxed);
         self.mark(index).store(key.0, Release);
-        index
+        (index, word)
     }
 
     /// When a cell that is not held will owe nothing, and the word that says so.
@@ -186,7 +234,7 @@ impl Table {
     pub(super) fn idle_at(&self, index: usize) -> (Nanos, u64) {
         loop {
             let seen = self.word(index).load(Acquire);
-            if let Ok(at) = self.run(index, seen, Nanos::ZERO, ClearAt) {
+            if let Ok(at) = self.run(index, self.word_as(index, seen), Nanos::ZERO, ClearAt) {
                 return (at, seen);
             }
         }
@@ -206,7 +254,8 @@ impl Table {
     /// Moves a cell to an empty entry of `to`, which may be this table, and returns that entry.
     ///
     /// It is copied, and copied again if a decision has changed it meanwhile. No one looks at the
-    /// copy until the original is gone, so decisions never wait for a move.
+    /// copy until the original is gone, so decisions do not wait for a move; unless they keep it from
+    /// ever ending, and the cell must be held for the length of one copy.
     pub(super) fn transfer(
         &self,
         (index, key): (usize, Fingerprint),
@@ -214,9 +263,14 @@ impl Table {
         own: Option<Rule>,
         now: impl Fn() -> Nanos,
     ) -> usize {
-        let copy = to.insert(key, own, |_| HELD);
-        loop {
-            let seen = self.word(index).load(Acquire);
+        let (copy, _) = to.insert(key, own, |_| HELD);
+        for attempt in 1.. {
+            let holds = attempt == COPY_ATTEMPTS;
+            let seen = if holds {
+                self.word(index).swap(HELD, AcqRel)
+            } else {
+                self.word(index).load(Acquire)
+            };
             let (from_body, to_body) = (self.body(index), to.body(copy));
             for (from, to) in
                 [(from_body.stamps, to_body.stamps), (from_body.records, to_body.records)]
@@ -226,9 +280,10 @@ impl Table {
             let word =
                 if seen == HELD { HELD } else { self.rule(index).carry(seen, to.rule(copy), &now) };
             to.word(copy).store(word, Release);
-            if self.remove(index, seen) {
-                return copy;
+            if self.remove(index, if holds { HELD } else { seen }) {
+                break;
             }
         }
+        copy
     }
 }

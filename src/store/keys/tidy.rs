@@ -5,6 +5,8 @@
 //! never waits for a lock. It builds a smaller table only if it was taking a lock anyway, since a
 //! decision on a known key must not allocate.
 
+use crossbeam_utils::CachePadded;
+
 use super::leaf::{Leaf, Node};
 use super::{Fingerprint, Keys};
 use crate::store::line::Wakes;
@@ -22,15 +24,32 @@ pub(super) struct Tidier {
     due: AtomicU64,
     /// Leads to the next leaf. Reversed, so that counting up goes through the trie in order.
     cursor: Mutex<u64>,
+    /// The latest time at which keys were judged idle. Their leaf's lock orders it, so `Relaxed`.
+    forgot_at: CachePadded<AtomicU64>,
 }
 
 impl Tidier {
     pub(super) fn new() -> Tidier {
-        Tidier { due: AtomicU64::new(u64::MAX), cursor: Mutex::new(0) }
+        Tidier {
+            due: AtomicU64::new(u64::MAX),
+            cursor: Mutex::new(0),
+            forgot_at: CachePadded::default(),
+        }
     }
 
     pub(super) fn start(&self) {
         self.due.store(0, Relaxed);
+    }
+
+    pub(super) fn note_forgetting(&self, now: Nanos) {
+        self.forgot_at.fetch_max(now.0, Relaxed);
+    }
+
+    /// A key that comes back must not start anew at a time when it still owed, as it would on a
+    /// core whose clock lags.
+    #[inline]
+    pub(super) fn not_before_forgetting(&self, now: Nanos) -> Nanos {
+        now.max(Nanos(self.forgot_at.load(Relaxed)))
     }
 
     #[inline(always)]
@@ -53,9 +72,35 @@ impl Keys {
             budget = if forgotten == 0 { 0 } else { budget.saturating_sub(forgotten) };
             *cursor = (*cursor | u64::MAX >> node.depth).wrapping_add(1);
             if *cursor == 0 {
+                self.readers.free_unread();
                 return self.tidier.due.store((now + BETWEEN_ROUNDS).0, Relaxed);
             }
         }
+    }
+
+    /// A first call has its own leaf's lock, and may allocate, so it need not wait for the round.
+    #[inline]
+    pub(super) fn tidy_for_first_call(
+        &self,
+        node: &Node,
+        leaf: &mut Leaf,
+        now: Nanos,
+        wakes: &mut Wakes,
+    ) {
+        if node.depth > 0 && now >= leaf.tidy_at {
+            if !self.is_least(node, leaf) {
+                self.tidy_leaf(node, leaf, now, true, wakes);
+            }
+            leaf.tidy_at = now + BETWEEN_ROUNDS;
+        }
+    }
+
+    fn is_least(&self, node: &Node, leaf: &Leaf) -> bool {
+        leaf.capacity() < 2 * self.sizes.capacity(0, node.depth, node.quota)
+    }
+
+    fn is_oversized(&self, node: &Node, leaf: &Leaf) -> bool {
+        leaf.capacity() >= 2 * self.sizes.capacity(leaf.keys, node.depth, node.quota)
     }
 
     /// Returns how many keys it forgot.
@@ -71,16 +116,17 @@ impl Keys {
         let (before, sample) = (leaf.keys, leaf.keys.min(SAMPLE));
         let sampled = table.keys().take(sample);
         let owing = sampled.filter(|&(index, _)| leaf.idle_at(index, self, wakes).0 > now).count();
-        if owing * 4 <= sample {
+        // In an oversized leaf any key will do: its next call is a first call, and may allocate.
+        if owing * 4 <= sample || self.is_oversized(node, leaf) {
             leaf.forget_idle(now, self, wakes, drop);
         }
         let forgotten = before - leaf.keys;
         if leaf.keys == 0 {
-            node.replace(leaf, Leaf::default());
-        } else if may_allocate
-            && self.sizes.capacity(leaf.keys, node.depth, node.quota) * 2 <= leaf.capacity()
-        {
+            node.replace(leaf, Leaf::default(), &self.readers);
+        } else if may_allocate && self.is_oversized(node, leaf) {
             self.rebuild(node, leaf, 1, wakes);
+        } else if self.is_oversized(node, leaf) {
+            leaf.tidy_at = Nanos::ZERO;
         }
         forgotten
     }

@@ -7,10 +7,8 @@
 //! all of `L` sits with threads that have gone quiet, which leaves `burst − 2L` for the rest. `L` is
 //! a 64th of the burst, so that is 31/32 of it.
 
-mod seat;
-
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use crossbeam_utils::CachePadded;
 
@@ -19,12 +17,19 @@ use crate::denied::Denied;
 use crate::limiter::Limiter;
 use crate::policy::{Policy, PolicyError};
 use crate::rate::Rate;
+use crate::seat;
 use crate::sync::{AtomicU64, Relaxed};
 
 /// Below this burst a lease would be too small to pay.
 const LEAST_BURST: u64 = 1024;
 /// A larger lease is no faster, and strands more.
 const MOST_LEASE: u64 = 4096;
+
+fn most_leases() -> u64 {
+    static CORES: LazyLock<usize> =
+        LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    (2 * *CORES as u64).max(64)
+}
 
 /// A token bucket for millions of calls a second on many cores. Clones share the state.
 ///
@@ -88,7 +93,11 @@ impl ShardedBucket {
 
     #[cold]
     fn refill(&self, cost: u64) -> Result<(), Denied> {
-        let lease = if self.leases.is_empty() { None } else { self.leases.get(seat::take()) };
+        let lease = if self.leases.is_empty() {
+            None
+        } else {
+            seat::take().and_then(|seat| self.leases.get(seat))
+        };
         let Some(lease) = lease.filter(|_| cost <= self.shared_burst) else {
             return self.shared.try_acquire(cost).map(drop);
         };
@@ -132,11 +141,8 @@ impl ShardedBucketBuilder {
     pub fn build(self) -> Result<ShardedBucket, PolicyError> {
         Policy::token_bucket(self.rate, self.burst).validate()?;
         let to_lease = self.burst / 64;
-        let count = if self.burst < LEAST_BURST {
-            0
-        } else {
-            (to_lease / 16).clamp(4, seat::worth_having())
-        };
+        let count =
+            if self.burst < LEAST_BURST { 0 } else { (to_lease / 16).clamp(4, most_leases()) };
         let lease_size = to_lease.checked_div(count).unwrap_or(0).min(MOST_LEASE);
         let shared_burst = self.burst - count * lease_size;
         let shared = Limiter::builder(Policy::token_bucket(self.rate, shared_burst));

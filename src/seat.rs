@@ -1,12 +1,11 @@
 //! A small number for each thread, which no other living thread has.
 //!
 //! The lowest free number is given out first, and a thread gives its number back when it ends. So
-//! threads that come and go use the same few leases again.
+//! threads that come and go use the same few leases and slots again.
 
 use std::cell::Cell;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::sync::LazyLock;
 
 use crate::sync::{Mutex, global, lock, per_thread};
 
@@ -50,22 +49,16 @@ impl Drop for Occupant {
 
 /// This thread's seat, or a number above every seat.
 #[inline(always)]
-pub(super) fn if_taken() -> usize {
+pub(crate) fn if_taken() -> usize {
     SEAT.get()
 }
 
 /// This thread's seat, which it takes if it has none. A thread that is ending gets none.
 #[inline]
-pub(super) fn take() -> usize {
+pub(crate) fn take() -> Option<usize> {
     match SEAT.get() {
-        NOT_YET => OCCUPANT.try_with(|occupant| occupant.0).unwrap_or(NO_LONGER),
-        seat => seat,
+        NOT_YET => OCCUPANT.try_with(|occupant| occupant.0).ok(),
+        NO_LONGER => None,
+        seat => Some(seat),
     }
-}
-
-/// How many seats are worth a lease on this machine.
-pub(super) fn worth_having() -> u64 {
-    static CORES: LazyLock<usize> =
-        LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
-    (2 * *CORES as u64).max(64)
 }
