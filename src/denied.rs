@@ -1,6 +1,7 @@
 //! A refusal: why, and for how long.
 
 use std::fmt;
+use std::num::NonZeroU64;
 use std::time::Duration;
 
 use crate::units::{Flow, Nanos, Tokens, mul_wide};
@@ -50,41 +51,74 @@ impl fmt::Display for Reason {
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Copy)]
-pub struct Denied(Wait);
-
-/// Most refusals are never asked for their wait, so the hot ones keep the terms of the division
-/// instead of its result. The variants are flat so that all fit in four words.
-#[derive(Clone, Copy)]
-enum Wait {
-    Known { reason: Reason, index: usize, wait: Option<Duration> },
-    Refill { reason: Reason, whole: u8, fraction: u64, target: Tokens, now: Nanos },
-    Share { parts: u64, of: u32, period: Nanos, elapsed: u64 },
+pub struct Denied {
+    // Most refusals are never asked for their wait, so the hot ones keep the terms of the division
+    // instead of its result. It is four plain words, not an enum, so that it stays in registers.
+    /// From the low end: the form, the reason and the close flag, a byte each; then a 32-bit term.
+    head: NonZeroU64,
+    terms: [u64; 3],
 }
+
+// The forms, which say what the terms mean. See the constructors.
+const NEVER: u8 = 1;
+const KNOWN: u8 = 2;
+const REFILL: u8 = 3;
+const SHARE: u8 = 4;
+
+const CLOSE: u64 = 1 << 16;
 
 impl Denied {
     #[inline]
     pub(crate) fn new(reason: Reason, wait: Option<Duration>) -> Denied {
-        Denied(Wait::Known { reason, index: 0, wait })
+        Denied::known(reason, wait.map(Nanos::from), 0)
     }
 
-    #[inline]
+    #[inline(always)]
+    fn pack(form: u8, reason: Reason, small_term: u32, terms: [u64; 3]) -> Denied {
+        let head = u64::from(form) | (reason as u64) << 8 | u64::from(small_term) << 32;
+        Denied { head: NonZeroU64::new(head).expect("no form is zero"), terms }
+    }
+
+    #[inline(always)]
+    fn form(&self) -> u8 {
+        self.head.get() as u8
+    }
+
+    #[inline(always)]
+    fn known(reason: Reason, wait: Option<Nanos>, index: usize) -> Denied {
+        let form = if wait.is_some() { KNOWN } else { NEVER };
+        Denied::pack(form, reason, 0, [wait.unwrap_or_default().0, index as u64, 0])
+    }
+
+    /// Marks a refusal that may be due only to a clock reading a moment older than the state.
+    #[inline(always)]
+    pub(crate) fn close_if(self, close: bool) -> Denied {
+        if close { Denied { head: self.head | CLOSE, ..self } } else { self }
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_close(&self) -> bool {
+        self.head.get() & CLOSE != 0
+    }
+
+    #[inline(always)]
     pub(crate) fn too_costly() -> Denied {
-        Denied::new(Reason::TooCostly, None)
+        Denied::known(Reason::TooCostly, None, 0)
     }
 
+    #[inline(always)]
     pub(crate) fn for_another(wait: Nanos) -> Denied {
-        Denied::new(Reason::RateExceeded, Some(wait.into()))
+        Denied::known(Reason::RateExceeded, Some(wait), 0)
     }
 
     /// Refused until `flow` has delivered `target`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn until_refill(reason: Reason, flow: Flow, target: Tokens, now: Nanos) -> Denied {
-        let Flow { whole, fraction } = flow;
-        Denied(Wait::Refill { reason, whole, fraction, target, now })
+        Denied::pack(REFILL, reason, flow.whole, [flow.fraction, target.0, now.0])
     }
 
     /// Refused until `parts / of` periods after `start`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn until_share(
         parts: u64,
         of: u32,
@@ -93,51 +127,52 @@ impl Denied {
         now: Nanos,
     ) -> Denied {
         // Wrapping, since `start` may lie on either side of `now`.
-        Denied(Wait::Share { parts, of, period, elapsed: now.0.wrapping_sub(start.0) })
+        let terms = [parts, period.0, now.0.wrapping_sub(start.0)];
+        Denied::pack(SHARE, Reason::RateExceeded, of, terms)
     }
 
     /// The same refusal, as that of a stack's claim number `index`.
+    #[inline]
     pub(crate) fn at_index(self, index: usize) -> Denied {
-        Denied(Wait::Known { reason: self.reason(), index, wait: self.retry_after() })
+        Denied::known(self.reason(), self.wait(), index)
     }
 
     /// The shortest time after which `try_acquire` of this cost passes, if nothing else happens.
     /// While others wait, it is a lower bound.
     ///
     /// It is `None` if the call never can pass: the cost is above the limit, or a zero rate is spent.
+    #[inline]
     pub fn retry_after(&self) -> Option<Duration> {
-        match self.0 {
-            Wait::Known { wait, .. } => wait,
-            _ => self.wait().map(Duration::from),
-        }
+        self.wait().map(Duration::from)
     }
 
+    #[inline]
     pub(crate) fn wait(&self) -> Option<Nanos> {
-        match self.0 {
-            Wait::Known { wait, .. } => wait.map(Nanos::from),
-            Wait::Refill { whole, fraction, target, now, .. } => {
-                Some(Flow { whole, fraction }.time_for(target)? - now)
+        match (self.form(), (self.head.get() >> 32) as u32, self.terms) {
+            (KNOWN, _, [wait, ..]) => Some(Nanos(wait)),
+            (REFILL, whole, [fraction, target, now]) => {
+                Some(Flow { whole, fraction }.time_for(Tokens(target))? - Nanos(now))
             }
-            Wait::Share { parts, of, period, elapsed } => {
-                let share = mul_wide(parts, period.0).div_ceil(of.into());
+            (SHARE, of, [parts, period, elapsed]) => {
+                let share = mul_wide(parts, period).div_ceil(of.into());
                 Some(Nanos((share as u64).wrapping_sub(elapsed)))
             }
+            _ => None,
         }
     }
 
     /// Why the call was refused.
     #[inline]
     pub fn reason(&self) -> Reason {
-        match self.0 {
-            Wait::Known { reason, .. } | Wait::Refill { reason, .. } => reason,
-            Wait::Share { .. } => Reason::RateExceeded,
-        }
+        use Reason::*;
+        [TooCostly, TooManyKeys, QueueFull, Paused, RateExceeded]
+            [usize::from((self.head.get() >> 8) as u8)]
     }
 
     /// In a stack, the position of the first claim with the longest wait. Otherwise 0.
     pub fn index(&self) -> usize {
-        match self.0 {
-            Wait::Known { index, .. } => index,
+        match (self.form(), self.terms) {
+            (NEVER | KNOWN, [_, index, _]) => index as usize,
             _ => 0,
         }
     }

@@ -3,9 +3,10 @@
 use std::fmt;
 use std::time::Duration;
 
-use crate::algorithm::step::{Booking, Reserve, Reserved, TakeSome};
+use crate::algorithm::step::{Booking, Books, Reserve, Reserved};
+use crate::clock::Clock;
 use crate::denied::Denied;
-use crate::store::{Era, OwnedTarget, Target};
+use crate::store::{Era, OwnedTarget, Target, Then};
 
 /// A cost that was charged. Dropping it keeps the charge.
 ///
@@ -30,13 +31,8 @@ impl<'a> Grant<'a> {
     }
 
     #[inline(always)]
-    pub(crate) fn take(target: Target<'a>, cost: u64) -> Result<Grant<'a>, Denied> {
-        target.take(cost).map(|booking| Grant { target, booking })
-    }
-
-    #[inline]
-    pub(crate) fn take_some(target: Target<'a>, cost: TakeSome) -> Result<Grant<'a>, Denied> {
-        target.run(cost).map(|booking| Grant { target, booking })
+    pub(crate) fn take(target: Target<'a>, step: impl Books) -> Result<Grant<'a>, Denied> {
+        target.run_then(step, Clock::read, AsGrant)
     }
 
     /// What was charged.
@@ -116,8 +112,8 @@ impl<'a> Reservation<'a> {
         max_wait: Duration,
     ) -> Result<Reservation<'a>, Denied> {
         let era = target.era();
-        let reserved = target.run(Reserve { cost, max_wait: max_wait.into() })?;
-        Ok(Reservation { target, reserved, era })
+        let step = Reserve { cost, max_wait: max_wait.into() };
+        target.run_then(step, Clock::read, AsReservation(era))
     }
 
     /// What was charged.
@@ -178,6 +174,28 @@ impl OwnedReservation {
     /// The grant, to settle once the work is done.
     pub fn into_grant(self) -> OwnedGrant {
         OwnedGrant { target: self.target, booking: self.reserved.booking }
+    }
+}
+
+struct AsGrant;
+
+impl<'a, S: Books> Then<'a, S> for AsGrant {
+    type Out = Result<Grant<'a>, Denied>;
+
+    #[inline(always)]
+    fn done(self, target: Target<'a>, taken: S::Out) -> Self::Out {
+        Ok(Grant { target, booking: taken? })
+    }
+}
+
+struct AsReservation(Era);
+
+impl<'a> Then<'a, Reserve> for AsReservation {
+    type Out = Result<Reservation<'a>, Denied>;
+
+    #[inline(always)]
+    fn done(self, target: Target<'a>, made: Result<Reserved, Denied>) -> Self::Out {
+        Ok(Reservation { target, reserved: made?, era: self.0 })
     }
 }
 

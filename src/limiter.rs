@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::algorithm::step::{Available, Peek, Report, TakeSome};
+use crate::algorithm::step::{Available, Peek, Report, Take, TakeSome};
 use crate::clock::Clock;
 use crate::denied::Denied;
 use crate::grant::{Grant, Reservation};
@@ -94,7 +94,7 @@ impl Limiter {
     /// or a waiting call.
     #[inline]
     pub fn try_acquire(&self, cost: u64) -> Result<Grant<'_>, Denied> {
-        Grant::take(self.target(), cost)
+        Grant::take(self.target(), Take(cost))
     }
 
     /// Charges as much of `cost` as fits now, if that is at least its start. The refusal is that of
@@ -108,7 +108,7 @@ impl Limiter {
     /// ```
     #[inline]
     pub fn try_acquire_some(&self, cost: RangeInclusive<u64>) -> Result<Grant<'_>, Denied> {
-        Grant::take_some(self.target(), TakeSome::new(cost)?)
+        Grant::take(self.target(), TakeSome::new(cost)?)
     }
 
     /// Books the earliest turn that is not before an earlier booking, if it is at most `max_wait`

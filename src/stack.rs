@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 use std::fmt;
 
-use crate::algorithm::Miss;
 use crate::algorithm::step::{Booking, Peek, Take};
+use crate::algorithm::{Miss, Step};
 use crate::clock::Clock;
 use crate::denied::Denied;
 use crate::grant::Grant;
-use crate::store::{Era, Target};
+use crate::store::{Era, Missed, Stored, Target, Then, retry};
 use crate::units::Nanos;
 
 /// A cost on one limiter or key, not yet charged. See [`try_acquire_all`].
@@ -134,6 +134,24 @@ pub fn try_acquire_all<C: Claims>(claims: C) -> Result<C::Grants, Denied> {
     Ok(claims.grants(parts.as_mut()))
 }
 
+/// What a step gives if it passes with no lock.
+struct LockFree;
+
+impl<'a, T, S: Step<Out = Result<T, Denied>>> Then<'a, S> for LockFree {
+    type Out = Option<T>;
+
+    #[inline(always)]
+    fn done(self, _: Target<'a>, out: S::Out) -> Option<T> {
+        out.ok()
+    }
+
+    #[inline(always)]
+    fn missed(self, cell: impl Stored<'a>, step: S, missed: Missed) -> Option<T> {
+        // A lost CAS is no reason to undo the other claims.
+        if missed.miss == Miss::Raced { retry(cell, step, missed, self) } else { None }
+    }
+}
+
 /// Up to this many claims, comparing each pair is quicker than hashing.
 const FEW_CLAIMS: usize = 16;
 
@@ -177,22 +195,17 @@ impl<'a> Stack<'a> {
     pub(crate) fn take_lock_free(&mut self) -> bool {
         let Some(Claim { target: first, .. }) = self.claims.first() else { return true };
         let (shared_clock, now) = (first.clock(), first.clock().read());
-        let time = |clock: &Clock| if clock.agrees_with(shared_clock) { now } else { clock.read() };
+        let time =
+            move |clock: &Clock| if clock.agrees_with(shared_clock) { now } else { clock.read() };
         // The claim that is charged first is checked by that.
         let start = self.claims.iter().position(|claim| claim.target.is_key()).unwrap_or(0);
         for (index, (claim, part)) in self.claims.iter().zip(&*self.parts).enumerate() {
-            if index != start && !matches!(claim.target.attempt(Peek(part.total), time), Ok(Ok(())))
-            {
+            if index != start && claim.target.run_then(Peek(part.total), time, LockFree).is_none() {
                 return false;
             }
         }
         let order = (start..self.claims.len()).chain(0..start);
-        let take = |target: Target<'a>, total| match target.attempt(Take(total), time) {
-            Ok(taken) => taken.ok(),
-            // A lost CAS is no reason to undo the others.
-            Err(Miss::Raced) => target.take_after(Miss::Raced, time(target.clock()), total).ok(),
-            Err(Miss::Behind | Miss::NeedsLock) => None,
-        };
+        let take = |target: Target<'a>, total| target.run_then(Take(total), time, LockFree);
         self.charge(order, take).is_ok()
     }
 
@@ -202,7 +215,7 @@ impl<'a> Stack<'a> {
             .inspect_err(|&denied| self.claims[denied.index()].target.note_refusal(denied))?;
         let mut refusal = Ok(());
         let take = |target: Target<'a>, total| {
-            target.take(total).map_err(|denied| refusal = Err(denied)).ok()
+            target.run(Take(total)).map_err(|denied| refusal = Err(denied)).ok()
         };
         let charged = self.charge(self.keys_first(), take);
         charged.or_else(|index| refusal.map_err(|denied| denied.at_index(index)))

@@ -60,7 +60,7 @@ impl From<Nanos> for Duration {
 /// [`Tokens`] per nanosecond, with 64 bits of fraction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Flow {
-    pub(crate) whole: u8,
+    pub(crate) whole: u32,
     pub(crate) fraction: u64,
 }
 
@@ -71,7 +71,7 @@ impl Flow {
     pub(crate) fn new(tokens: u128, period: Nanos) -> Flow {
         let period = u128::from(period.0);
         Flow {
-            whole: (tokens / period) as u8,
+            whole: (tokens / period) as u32,
             fraction: ((tokens % period) << 64).div_ceil(period) as u64,
         }
     }
@@ -84,6 +84,7 @@ impl Flow {
     }
 
     /// The exact inverse of [`Flow::by`]: the first instant by which `tokens` have flowed.
+    #[inline]
     pub(crate) fn time_for(self, tokens: Tokens) -> Option<Nanos> {
         let flow = u128::from(self.whole) << 64 | u128::from(self.fraction);
         (flow > 0).then(|| Nanos(saturate((u128::from(tokens.0) << 64).div_ceil(flow))))

@@ -25,11 +25,6 @@ impl Cell for LeakyBucket<'_> {
     }
 
     #[inline(always)]
-    fn is_close(&self, now: Nanos, _cost: u64) -> bool {
-        self.0.is_close_within(Tokens::ZERO, now)
-    }
-
-    #[inline(always)]
     fn has_room(&self, now: Nanos, cost: u64) -> bool {
         self.0.rule.whole(self.0.owed(now)).saturating_add(cost) <= self.limit()
     }

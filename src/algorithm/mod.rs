@@ -17,7 +17,7 @@ mod word;
 use crate::denied::Denied;
 use crate::sync::AtomicU64;
 use crate::units::Nanos;
-pub(crate) use rule::{Layout, Rule, SharedRule};
+pub(crate) use rule::{Layout, Rule, SharedRule, family};
 pub(crate) use sliding_log::Log;
 pub(crate) use word::Word;
 
@@ -26,11 +26,14 @@ const WINDOW_MAX: u64 = u32::MAX as u64;
 
 /// Why a step must be tried again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u64)] // So that a `Result` of a word or this comes back in two registers.
 pub(crate) enum Miss {
     /// The state changed under it.
     Raced,
     /// The state is a little ahead of the time that it was given.
     Behind,
+    /// The cell is being moved, and must be followed.
+    Moving,
     /// It can only be done under the cell's lock.
     NeedsLock,
 }
@@ -64,11 +67,6 @@ pub(crate) trait Cell {
 
     /// Whether a `cost` from 1 to the limit has its turn at `now`.
     fn look(&self, now: Nanos, cost: u64) -> Result<(), Denied>;
-
-    /// Whether `look` may have refused only because `now` is a moment older than the state.
-    fn is_close(&self, _now: Nanos, _cost: u64) -> bool {
-        false
-    }
 
     /// Whether `cost` more may queue for a later turn.
     fn has_room(&self, _now: Nanos, _cost: u64) -> bool {
@@ -112,15 +110,19 @@ pub(crate) trait Step: Copy {
     type Out;
 
     /// What the step needs of a key that is not stored yet.
+    #[inline]
     fn needs(self) -> Need {
         Need::Nothing
     }
 
-    /// The cost that `out` refuses, if it is a refusal.
+    /// The refusal that `out` is, or amounts to.
     #[inline(always)]
-    fn refused(self, _out: &Self::Out) -> Option<u64> {
+    fn refusal(_out: &Self::Out, _cell: &impl Cell, _now: Nanos) -> Option<Denied> {
         None
     }
+
+    /// The [`family`] that the step is known to run on, so that no code is made for the others.
+    const FAMILIES: u8 = family::ANY;
 
     /// Whether the step may change the turn of someone who waits.
     const MOVES_TURNS: bool = false;

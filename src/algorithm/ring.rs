@@ -225,7 +225,13 @@ impl<'a> Ring<'a> {
     #[inline(always)]
     pub(super) fn previous(&self) -> u64 {
         let adjacent = self.slot(1) + 1 == self.latest.slot();
-        if adjacent { self.total(1).wrapping_sub(self.total(2)).into() } else { 0 }
+        if adjacent { self.last_closed() } else { 0 }
+    }
+
+    /// What was booked in the slot that was closed last, however long ago.
+    #[inline(always)]
+    pub(super) fn last_closed(&self) -> u64 {
+        self.total(1).wrapping_sub(self.total(2)).into()
     }
 
     #[inline(always)]

@@ -13,12 +13,23 @@ use crate::units::Nanos;
 
 /// A valid policy's parameters, in the form that its algorithm computes with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
 pub(crate) enum Rule {
     TokenBucket(Bucket),
     LeakyBucket(Bucket),
     Window(Grid, u64),
     WeightedWindow(Grid, u64),
     SlidingLog(Nanos, u64),
+}
+
+/// The algorithms whose code is alike enough to be compiled as one. They are numbers, so that they
+/// can be const parameters.
+pub(crate) mod family {
+    pub(crate) const BUCKET: u8 = 1;
+    pub(crate) const WINDOW: u8 = 2;
+    pub(crate) const WEIGHTED: u8 = 4;
+    pub(crate) const LOG: u8 = 8;
+    pub(crate) const ANY: u8 = BUCKET | WINDOW | WEIGHTED | LOG;
 }
 
 /// How many words each part of a [`Body`] has. No change of policy changes it.
@@ -60,6 +71,15 @@ impl Rule {
         }
     }
 
+    pub(crate) fn family(&self) -> u8 {
+        match self {
+            Rule::TokenBucket(_) | Rule::LeakyBucket(_) => family::BUCKET,
+            Rule::Window(..) => family::WINDOW,
+            Rule::WeightedWindow(..) => family::WEIGHTED,
+            Rule::SlidingLog(..) => family::LOG,
+        }
+    }
+
     pub(crate) fn layout(&self) -> Layout {
         let ring = |records| Layout { stamps: Ring::STAMPS, records };
         match self {
@@ -72,7 +92,7 @@ impl Rule {
     /// Whether its receipts name a place in the cell's past that a reset or a new rate takes away.
     /// A window's name a slot, and know for themselves whether it is gone.
     pub(crate) fn is_bucket(&self) -> bool {
-        matches!(self, Rule::TokenBucket(_) | Rule::LeakyBucket(_))
+        self.family() == family::BUCKET
     }
 
     /// Whether every step needs the cell's lock.
@@ -123,18 +143,19 @@ impl Rule {
         now: Nanos,
         step: S,
     ) -> Result<S::Out, Miss> {
+        let runs_on = |family| S::FAMILIES & family != 0;
         match self {
-            Rule::TokenBucket(first) => {
+            Rule::TokenBucket(first) if runs_on(family::BUCKET) => {
                 step.run(&mut TokenBucket { rule: bucket(first), word }, now)
             }
-            Rule::LeakyBucket(first) => {
+            Rule::LeakyBucket(first) if runs_on(family::BUCKET) => {
                 step.run(&mut LeakyBucket(TokenBucket { rule: bucket(first), word }), now)
             }
-            Rule::Window(grid, first) => {
+            Rule::Window(grid, first) if runs_on(family::WINDOW) => {
                 let ring = Ring::read(word, body, grid.slots.into());
                 step.run(&mut Window { grid, limit: limit(*first), ring }, now)
             }
-            Rule::WeightedWindow(grid, first) => {
+            Rule::WeightedWindow(grid, first) if runs_on(family::WEIGHTED) => {
                 let (records, rest) = body.records.split_at(WEIGHTED_RECORDS);
                 let ring = Ring::read(word, Body { records, ..body }, 1);
                 step.run(
@@ -142,10 +163,11 @@ impl Rule {
                     now,
                 )
             }
-            Rule::SlidingLog(period, first) => {
+            Rule::SlidingLog(period, first) if runs_on(family::LOG) => {
                 let log = log.ok_or(Miss::NeedsLock)?;
                 step.run(&mut SlidingLog { period: *period, limit: limit(*first), log }, now)
             }
+            _ => Err(Miss::NeedsLock),
         }
     }
 }

@@ -51,6 +51,7 @@ impl Grid {
     }
 
     /// The first instant of `tick`.
+    #[cold]
     pub(super) fn start(&self, tick: Tick) -> Nanos {
         let (scaled, slots) = (mul_wide(tick.passed(), self.period.0), u128::from(self.slots));
         Nanos((scaled + u128::from(tick.0 & 1)).div_ceil(slots) as u64)
@@ -85,14 +86,9 @@ impl Cell for Window<'_> {
                 ));
             }
         } else if self.ring.latest > tick {
-            return Err(Denied::for_another(grid.start(self.ring.latest) - now));
+            return Err(Denied::for_another(grid.start(self.ring.latest) - now).close_if(true));
         }
         Ok(())
-    }
-
-    #[inline(always)]
-    fn is_close(&self, now: Nanos, _cost: u64) -> bool {
-        self.ring.latest > self.grid.tick(now)
     }
 
     #[inline]

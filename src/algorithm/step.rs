@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use super::{Cell, Miss, Need, Receipt, Step};
+use super::{Cell, Miss, Need, Receipt, Step, family};
 use crate::denied::{Denied, Reason};
 use crate::policy::HORIZON;
 use crate::status::Status;
@@ -42,19 +42,25 @@ fn book(cell: &mut impl Cell, now: Nanos, wait: Nanos, cost: u64) -> Result<Book
     Ok(Booking { cost, receipt: cell.book(now, wait, cost)? })
 }
 
-/// A step whose clock reading the CPU may have taken ahead of its loads. It does not stand by a
-/// refusal that a moment would undo.
+/// A step whose clock reading may be older than the state, and which does not stand by a refusal
+/// that a fresh one might undo. Every reading may be older by a moment, since the CPU takes it
+/// ahead of its loads; a `stale` one by any time.
 #[derive(Clone, Copy)]
-pub(crate) struct Hasty<S>(pub(crate) S);
+pub(crate) struct Hasty<S, const FAMILIES: u8 = { family::ANY }> {
+    pub(crate) step: S,
+    pub(crate) stale: bool,
+}
 
-impl<S: Step> Step for Hasty<S> {
+impl<S: Step, const FAMILIES: u8> Step for Hasty<S, FAMILIES> {
     type Out = S::Out;
+
+    const FAMILIES: u8 = FAMILIES;
 
     #[inline(always)]
     fn run(self, cell: &mut impl Cell, now: Nanos) -> Result<S::Out, Miss> {
-        let out = self.0.run(cell, now)?;
-        match self.0.refused(&out) {
-            Some(cost) if cell.is_close(now, cost) => Err(Miss::Behind),
+        let out = self.step.run(cell, now)?;
+        match S::refusal(&out, cell, now) {
+            Some(denied) if self.stale || denied.is_close() => Err(Miss::Behind),
             _ => Ok(out),
         }
     }
@@ -67,8 +73,8 @@ impl Step for Peek {
     type Out = Result<(), Denied>;
 
     #[inline(always)]
-    fn refused(self, out: &Self::Out) -> Option<u64> {
-        out.is_err().then_some(self.0)
+    fn refusal(out: &Self::Out, _: &impl Cell, _: Nanos) -> Option<Denied> {
+        out.err()
     }
 
     #[inline(always)]
@@ -79,6 +85,12 @@ impl Step for Peek {
     }
 }
 
+/// A step that books a cost now, or refuses.
+pub(crate) trait Books: Step<Out = Result<Booking, Denied>> {}
+
+impl Books for Take {}
+impl Books for TakeSome {}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Take(pub(crate) u64);
 
@@ -86,10 +98,11 @@ impl Step for Take {
     type Out = Result<Booking, Denied>;
 
     #[inline(always)]
-    fn refused(self, out: &Self::Out) -> Option<u64> {
-        out.is_err().then_some(self.0)
+    fn refusal(out: &Self::Out, _: &impl Cell, _: Nanos) -> Option<Denied> {
+        out.err()
     }
 
+    #[inline]
     fn needs(self) -> Need {
         if self.0 == 0 { Need::Nothing } else { Need::RoomFor(self.0) }
     }
@@ -131,10 +144,11 @@ impl Step for TakeSome {
     type Out = Result<Booking, Denied>;
 
     #[inline(always)]
-    fn refused(self, out: &Self::Out) -> Option<u64> {
-        out.is_err().then_some(self.least)
+    fn refusal(out: &Self::Out, _: &impl Cell, _: Nanos) -> Option<Denied> {
+        out.err()
     }
 
+    #[inline]
     fn needs(self) -> Need {
         Take(self.least.max(self.most.min(1))).needs()
     }
@@ -209,10 +223,11 @@ impl Step for Reserve {
     type Out = Result<Reserved, Denied>;
 
     #[inline(always)]
-    fn refused(self, out: &Self::Out) -> Option<u64> {
-        out.is_err().then_some(self.cost)
+    fn refusal(out: &Self::Out, _: &impl Cell, _: Nanos) -> Option<Denied> {
+        out.err()
     }
 
+    #[inline]
     fn needs(self) -> Need {
         Take(self.cost).needs()
     }
@@ -240,8 +255,8 @@ impl Step for Available {
     type Out = u64;
 
     #[inline(always)]
-    fn refused(self, out: &Self::Out) -> Option<u64> {
-        (*out == 0).then_some(1)
+    fn refusal(out: &Self::Out, cell: &impl Cell, now: Nanos) -> Option<Denied> {
+        (*out == 0).then(|| answer(cell, now, 1))?.err()
     }
 
     #[inline(always)]
@@ -258,8 +273,8 @@ impl Step for Report {
     type Out = Status;
 
     #[inline(always)]
-    fn refused(self, out: &Self::Out) -> Option<u64> {
-        (out.remaining() == 0).then_some(1)
+    fn refusal(out: &Self::Out, cell: &impl Cell, now: Nanos) -> Option<Denied> {
+        (out.remaining() == 0).then(|| answer(cell, now, 1))?.err()
     }
 
     #[inline(always)]
@@ -298,6 +313,7 @@ impl Step for Adjust {
 
     const MOVES_TURNS: bool = true;
 
+    #[inline]
     fn needs(self) -> Need {
         if matches!(self, Adjust::Charge(_)) { Need::Cell } else { Need::Nothing }
     }

@@ -119,7 +119,7 @@ impl SharedBucket {
         // Acquire, with Release below: who sees a new part also sees that the word has changed.
         Bucket {
             flow: Flow {
-                whole: self.whole.load(Acquire) as u8,
+                whole: self.whole.load(Acquire) as u32,
                 fraction: self.fraction.load(Acquire),
             },
             point: self.point.load(Acquire) as u32,
@@ -167,17 +167,13 @@ impl TokenBucket<'_> {
         reason: impl Fn() -> Reason,
     ) -> Result<(), Denied> {
         // The sum of a time and a size fits, unless the rule is torn and the answer void anyway.
-        if self.full_at().0 <= self.rule.flowed(now).0.wrapping_add(slack.0) {
+        let reach = Tokens(self.rule.flowed(now).0.wrapping_add(slack.0));
+        if self.full_at() <= reach {
             return Ok(());
         }
         let target = Tokens(self.full_at().0.wrapping_sub(slack.0));
-        Err(Denied::until_refill(reason(), self.rule.flow, target, now.min(self.rule.end)))
-    }
-
-    /// Whether what `look_within` refused is only a moment away.
-    #[inline(always)]
-    pub(super) fn is_close_within(&self, slack: Tokens, now: Nanos) -> bool {
-        self.full_at().0.wrapping_sub(self.rule.flowed(now).0.wrapping_add(slack.0)) < MOMENT.0
+        let denied = Denied::until_refill(reason(), self.rule.flow, target, now.min(self.rule.end));
+        Err(denied.close_if(self.full_at() - reach < MOMENT))
     }
 }
 
@@ -190,11 +186,6 @@ impl Cell for TokenBucket<'_> {
     #[inline(always)]
     fn look(&self, now: Nanos, cost: u64) -> Result<(), Denied> {
         self.look_within(self.slack(cost), now, || Reason::RateExceeded)
-    }
-
-    #[inline(always)]
-    fn is_close(&self, now: Nanos, cost: u64) -> bool {
-        self.is_close_within(self.slack(cost), now)
     }
 
     #[inline]

@@ -69,6 +69,14 @@ impl Cell for WeightedWindow<'_> {
 
     #[inline(always)]
     fn look(&self, now: Nanos, cost: u64) -> Result<(), Denied> {
+        // The usual case, in which the previous window fits even at its full weight.
+        let most = self.ring.last_closed() + self.ring.used() + cost;
+        if most <= self.limit
+            && self.ring.latest == self.grid.tick(now)
+            && Nanos(self.reserved.load(Acquire)) <= now
+        {
+            return Ok(());
+        }
         let (period, at) = (self.grid.period, now.max(self.earliest()));
         let counts = self.counts(at);
         let fade = |start, previous: u64, room| {
@@ -79,14 +87,9 @@ impl Cell for WeightedWindow<'_> {
             Some(room) if self.weight(counts, at) > mul_wide(room, period.0) => {
                 fade(counts.start, counts.previous, room)
             }
-            Some(_) if at > now => Err(Denied::for_another(at - now)),
+            Some(_) if at > now => Err(Denied::for_another(at - now).close_if(true)),
             Some(_) => Ok(()),
         }
-    }
-
-    #[inline(always)]
-    fn is_close(&self, now: Nanos, _cost: u64) -> bool {
-        self.ring.latest > self.grid.tick(now)
     }
 
     fn available(&self, now: Nanos) -> u64 {

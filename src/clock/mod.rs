@@ -1,6 +1,7 @@
 //! The only place that reads time.
 
 mod coarse;
+mod cpu;
 mod manual;
 mod system;
 #[cfg(test)]
@@ -34,9 +35,11 @@ use system::{Os, Tsc};
 #[derive(Clone)]
 pub struct Clock(Source);
 
+// A plain tag is quicker to test than a niche.
 #[derive(Clone)]
+#[repr(u8)]
 enum Source {
-    Tsc(&'static Tsc),
+    Tsc(Tsc),
     Stored(StoredTime, Keeper),
     Os(&'static Os),
     #[cfg(feature = "tokio")]
@@ -112,12 +115,12 @@ impl Clock {
     /// cache miss or so: the CPU runs ahead.
     pub(crate) fn read_in_order(&self) -> Nanos {
         if let Source::Tsc(_) = self.0 {
-            system::finish_loads();
+            cpu::finish_loads();
         }
         self.read()
     }
 
-    #[inline(never)]
+    #[cold]
     fn read_slowly(&self) -> Nanos {
         match &self.0 {
             Source::Os(os) => os.read(),

@@ -3,7 +3,8 @@
 use std::sync::LazyLock;
 use std::time::{Instant, SystemTime};
 
-use crate::units::{Nanos, mul_wide};
+use super::cpu;
+use crate::units::{Nanos, mul_high};
 
 const DAY: u64 = 86_400 * 1_000_000_000;
 
@@ -12,46 +13,38 @@ fn since_utc_midnight() -> Nanos {
     Nanos(Nanos::from(since_1970).0 % DAY)
 }
 
-/// The CPU's counter, through quanta.
+/// The CPU's counter, at the rate that quanta has measured.
+#[derive(Clone, Copy)]
 pub(super) struct Tsc {
-    counter: quanta::Clock,
     /// The count at the clock's zero, which may be before the counter started.
     zero: u64,
-    /// Nanoseconds per 2^32 counts.
+    /// Nanoseconds per 2^64 counts.
     scale: u64,
 }
 
 impl Tsc {
     /// quanta goes by CPUID alone, but only the kernel has checked that the cores agree.
-    pub(super) fn trusted() -> Option<&'static Tsc> {
+    pub(super) fn trusted() -> Option<Tsc> {
         static TSC: LazyLock<Option<Tsc>> = LazyLock::new(|| {
             let source = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
-            (std::fs::read_to_string(source).ok()?.trim() == "tsc").then(Tsc::calibrate)
+            (std::fs::read_to_string(source).ok()?.trim() == "tsc").then(Tsc::calibrate)?
         });
-        TSC.as_ref()
+        *TSC
     }
 
-    fn calibrate() -> Tsc {
-        let counter = quanta::Clock::new();
-        let scale = counter.delta_as_nanos(0, 1 << 32).max(1);
-        let counts_today = (u128::from(since_utc_midnight().0) << 32) / u128::from(scale);
-        Tsc { zero: counter.raw().wrapping_sub(counts_today as u64), counter, scale }
+    /// `None` unless it counts faster than nanoseconds. That also rules out a CPU on which quanta
+    /// has measured the system's clock instead.
+    fn calibrate() -> Option<Tsc> {
+        let scale = quanta::Clock::new().delta_as_nanos(0, 1 << 48).checked_mul(1 << 16)?;
+        let counts_today = (u128::from(since_utc_midnight().0) << 64).checked_div(scale.into())?;
+        Some(Tsc { zero: cpu::count()?.wrapping_sub(counts_today as u64), scale })
     }
 
     #[inline(always)]
     pub(super) fn read(&self) -> Nanos {
         // Signed, so that a counter that steps back past the zero does not read as centuries ahead.
-        let counts = self.counter.raw().wrapping_sub(self.zero).cast_signed().max(0);
-        Nanos((mul_wide(counts.cast_unsigned(), self.scale) >> 32) as u64)
-    }
-}
-
-/// Keeps the next read of the counter from starting before the loads that precede it are done.
-pub(super) fn finish_loads() {
-    // SAFETY: it needs SSE2, which every x86-64 CPU has.
-    #[cfg(target_arch = "x86_64")]
-    unsafe {
-        std::arch::x86_64::_mm_lfence();
+        let counts = cpu::count().unwrap_or(0).wrapping_sub(self.zero).cast_signed().max(0);
+        Nanos(mul_high(counts.cast_unsigned(), self.scale))
     }
 }
 
@@ -79,8 +72,7 @@ mod tests {
 
     #[test]
     fn both_sources_count_from_utc_midnight() {
-        let tsc = Tsc::calibrate();
-        for reading in [tsc.read(), Os::get().read()] {
+        for reading in Tsc::trusted().map(|tsc| tsc.read()).into_iter().chain([Os::get().read()]) {
             let apart = (reading.0 % DAY).abs_diff(since_utc_midnight().0);
             assert!(apart.min(DAY - apart) < 30_000_000_000, "{apart} ns off the calendar");
         }

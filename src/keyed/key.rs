@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::algorithm::step::{Available, Peek, Report, TakeSome};
+use crate::algorithm::step::{Available, Peek, Report, Take, TakeSome};
 use crate::denied::Denied;
 use crate::grant::{Grant, Reservation};
 use crate::policy::{Policy, PolicyError};
@@ -65,13 +65,13 @@ impl<'a> Key<'a> {
     /// See [`Limiter::try_acquire`].
     #[inline]
     pub fn try_acquire(self, cost: u64) -> Result<Grant<'a>, Denied> {
-        Grant::take(self.target(), cost)
+        Grant::take(self.target(), Take(cost))
     }
 
     /// See [`Limiter::try_acquire_some`].
     #[inline]
     pub fn try_acquire_some(self, cost: RangeInclusive<u64>) -> Result<Grant<'a>, Denied> {
-        Grant::take_some(self.target(), TakeSome::new(cost)?)
+        Grant::take(self.target(), TakeSome::new(cost)?)
     }
 
     /// See [`Limiter::reserve`].

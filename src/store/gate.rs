@@ -12,6 +12,15 @@ pub(super) struct Pause {
     /// The latest end of a pause that a turn was put off to. A bucket's word then includes the gap
     /// before that turn, which is neither owed nor part of the queue.
     pub(super) gap_until: Nanos,
+    /// When what was booked before that gap has drained.
+    backlog_until: Nanos,
+}
+
+impl Pause {
+    /// The instant at which a leaky bucket's word gives the level that it has at `now`.
+    fn level_at(&self, now: Nanos) -> Nanos {
+        now.max(self.gap_until - (self.backlog_until - now))
+    }
 }
 
 /// Runs a step behind the gate.
@@ -66,8 +75,7 @@ impl<C: Cell> Cell for Gate<'_, C> {
     }
 
     fn has_room(&self, now: Nanos, cost: u64) -> bool {
-        self.cell
-            .has_room(now.max(self.pause.gap_until), cost.saturating_add(self.line.total_cost()))
+        self.cell.has_room(self.pause.level_at(now), cost.saturating_add(self.line.total_cost()))
     }
 
     fn takes_reservations(&self) -> bool {
@@ -88,7 +96,8 @@ impl<C: Cell> Cell for Gate<'_, C> {
 
     fn book(&mut self, now: Nanos, wait: Nanos, cost: u64) -> Result<Receipt, Miss> {
         let from = now.max(self.pause.until);
-        if self.cell.clear_at().is_some_and(|clear| clear < from) {
+        if let Some(clear) = self.cell.clear_at().filter(|&clear| clear < from) {
+            self.pause.backlog_until = now + (clear - self.pause.level_at(now));
             self.pause.gap_until = from;
         }
         self.cell.book(from, now + wait - from, cost)

@@ -9,19 +9,21 @@ mod gate;
 mod hold;
 mod keys;
 mod line;
+mod run;
 mod single;
 mod turns;
 
 use std::sync::Arc;
 
-use crate::algorithm::step::{Adjust, Booking, Hasty, Reserved, Take};
-use crate::algorithm::{Miss, Need, Step};
+use crate::algorithm::Need;
+use crate::algorithm::step::{Adjust, Booking, Reserved};
 use crate::clock::Clock;
 use crate::denied::{Denied, Reason};
 use crate::units::Nanos;
 use absent::Absent;
 use hold::Locked;
 pub(crate) use keys::{Fingerprint, Keys};
+pub(crate) use run::{Missed, Stored, Then, retry};
 pub(crate) use single::Single;
 pub(crate) use turns::{Join, Request, Standing};
 
@@ -90,20 +92,6 @@ impl<'a> Target<'a> {
         }
     }
 
-    /// One lock-free attempt. `time` is called after the word is read, so that the state is never
-    /// much newer than the time.
-    #[inline(always)]
-    pub(crate) fn attempt<S: Step>(
-        self,
-        step: S,
-        time: impl FnOnce(&Clock) -> Nanos,
-    ) -> Result<S::Out, Miss> {
-        match self {
-            Target::Single(single) => single.attempt(step, time),
-            Target::Key(keys, key) => keys.attempt(key, step, time),
-        }
-    }
-
     pub(crate) fn locked<R>(
         self,
         need: Need,
@@ -113,69 +101,6 @@ impl<'a> Target<'a> {
             Target::Single(single) => Ok(single.locked(with)),
             Target::Key(keys, key) => keys.locked(key, need, with),
         }
-    }
-
-    #[inline(always)]
-    pub(crate) fn run<S: Step>(self, step: S) -> S::Out {
-        self.attempt(Hasty(step), Clock::read).unwrap_or_else(|miss| self.run_after(miss, step))
-    }
-
-    #[inline(never)]
-    fn run_after<S: Step>(self, mut miss: Miss, step: S) -> S::Out {
-        loop {
-            let attempt = match miss {
-                Miss::Raced => self.attempt(Hasty(step), Clock::read),
-                Miss::Behind => match self.attempt(step, Clock::read_in_order) {
-                    // The time was right, so the state is truly ahead.
-                    Err(Miss::Behind) => Err(Miss::NeedsLock),
-                    attempt => attempt,
-                },
-                Miss::NeedsLock => return self.run_locked(step),
-            };
-            match attempt {
-                Ok(out) => return out,
-                Err(again) => miss = again,
-            }
-        }
-    }
-
-    #[inline]
-    fn run_locked<S: Step>(self, step: S) -> S::Out {
-        match self {
-            Target::Single(single) => single.locked(|cell| cell.run(step)),
-            Target::Key(keys, key) => keys.run_locked(key, step),
-        }
-    }
-
-    /// [`Take`], with a quicker way back from a lost race than [`run`](Target::run) has.
-    #[inline(always)]
-    pub(crate) fn take(self, cost: u64) -> Result<Booking, Denied> {
-        let mut now = Nanos::ZERO;
-        let time = |clock: &Clock| {
-            now = clock.read();
-            now
-        };
-        self.attempt(Hasty(Take(cost)), time)
-            .unwrap_or_else(|miss| self.take_after(miss, now, cost))
-    }
-
-    /// A lost CAS leaves the word in this core's cache, so it tries again at once, by the old
-    /// reading. That can pass no more than a new one would; only a refusal needs the clock again.
-    #[inline(never)]
-    pub(crate) fn take_after(
-        self,
-        mut miss: Miss,
-        then: Nanos,
-        cost: u64,
-    ) -> Result<Booking, Denied> {
-        while miss == Miss::Raced {
-            match self.attempt(Take(cost), |_| then) {
-                Ok(Ok(booking)) => return Ok(booking),
-                Ok(Err(_)) => break,
-                Err(again) => miss = again,
-            }
-        }
-        self.run_after(miss, Take(cost))
     }
 
     pub(crate) fn settle(self, booking: Booking, actual: u64) {

@@ -14,17 +14,18 @@ use crate::units::{Nanos, scatter};
 pub(crate) struct Single {
     /// Alone on its line, so that a CAS does not take the rule out of the other cores' caches.
     written: CachePadded<Written>,
+    pub(super) family: u8,
     rule: SharedRule,
     /// Changes with the rule, and so makes the word a sequence number for it.
     salt: AtomicU64,
     clock: Clock,
+    stamps: [AtomicU64; Layout::MOST_STAMPS],
     records: Box<[AtomicU64]>,
     era: AtomicU64,
 }
 
 struct Written {
     word: AtomicU64,
-    stamps: [AtomicU64; Layout::MOST_STAMPS],
     slow: Mutex<Slow>,
 }
 
@@ -41,14 +42,15 @@ impl Single {
         let written = Written {
             // Zero is a new cell for every algorithm.
             word: AtomicU64::new(0),
-            stamps: Default::default(),
             slow: Mutex::new(Slow { hold: None, rule, policy }),
         };
         Ok(Single {
             written: CachePadded::new(written),
+            family: rule.family(),
             rule: SharedRule::new(rule),
             salt: AtomicU64::new(0),
             clock,
+            stamps: Default::default(),
             records: zeroed(rule.layout().records),
             era: AtomicU64::new(0),
         })
@@ -75,7 +77,7 @@ impl Single {
 
     #[inline(always)]
     fn body(&self) -> Body<'_> {
-        Body { stamps: &self.written.stamps, records: &self.records }
+        Body { stamps: &self.stamps, records: &self.records }
     }
 
     #[inline(always)]

@@ -2,10 +2,11 @@
 
 use std::task::Waker;
 
-use super::Target;
 use super::hold::Locked;
-use crate::algorithm::Need;
-use crate::algorithm::step::{Booking, HasRoom, TakeBackdated, TakeSome, TurnOf};
+use super::{Missed, Stored, Target, Then, retry};
+use crate::algorithm::step::{Booking, Books, HasRoom, TakeBackdated, TakeSome, TurnOf};
+use crate::algorithm::{Miss, Need};
+use crate::clock::Clock;
 use crate::units::Nanos;
 
 /// How far in the past a waiting call may take its turn. A tokio timer fires up to 2 ms late.
@@ -51,7 +52,45 @@ pub(crate) enum Standing {
     Refused,
 }
 
+struct BeforeWaiting;
+
+impl<'a, S: Books> Then<'a, S> for BeforeWaiting {
+    type Out = Option<Booking>;
+
+    #[inline(always)]
+    fn done(self, _: Target<'a>, taken: S::Out) -> Option<Booking> {
+        taken.ok()
+    }
+
+    #[inline(always)]
+    fn missed(self, cell: impl Stored<'a>, step: S, missed: Missed) -> Option<Booking> {
+        if missed.miss == Miss::NeedsLock {
+            cell.target().take_unless_making_up(step)
+        } else {
+            retry(cell, step, missed, self)
+        }
+    }
+}
+
 impl Target<'_> {
+    /// A waiting call's first try, as a call that does not wait.
+    #[inline(always)]
+    pub(crate) fn try_before_waiting(self, step: impl Books) -> Option<Booking> {
+        self.run_then(step, Clock::read, BeforeWaiting)
+    }
+
+    #[cold]
+    fn take_unless_making_up(self, step: impl Books) -> Option<Booking> {
+        // Taking its turn now would forfeit the time that is being made up.
+        let taken =
+            self.locked(Need::Nothing, |cell| cell.hold.make_up.is_none().then(|| cell.run(step)));
+        match taken {
+            Ok(taken) => taken?.ok(),
+            // A new key has no line. If it is turned away, the waiter finds that and counts it.
+            Err(absent) => absent.room.ok().and_then(|()| self.run(step).ok()),
+        }
+    }
+
     /// Where a waiter stands, and whether it now has a place in the line.
     pub(crate) fn stand(self, request: &Request<'_>) -> (Standing, bool) {
         let stood = self.locked(Need::RoomFor(request.cost), |cell| {

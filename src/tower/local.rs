@@ -56,7 +56,7 @@ impl Local {
     }
 
     pub fn decide(&self, ask: Ask<'_>) -> Answer {
-        match Grant::take(self.cell(ask.key), ask.cost) {
+        match Grant::take(self.cell(ask.key), crate::algorithm::step::Take(ask.cost)) {
             Ok(grant) => Answer::Now(verdict([self], ask, Ok([grant]))),
             Err(denied) => self.decide_after(denied, ask),
         }

@@ -11,7 +11,6 @@ mod waiter;
 use std::time::Duration;
 
 use crate::algorithm::step::{Take, TakeSome};
-use crate::clock::Clock;
 use crate::denied::Denied;
 use crate::grant::Grant;
 use crate::stack::{Claim, Claims, Part, Stack};
@@ -64,34 +63,44 @@ impl<'a> Wait<'a> {
     #[inline(always)]
     fn at_once(&self) -> Option<Grant<'a>> {
         let (Claim { target, cost: least }, most) = (self.claim, self.terms.most);
-        let booking = match least {
-            // Nothing to wait for, whatever stands in the way.
-            0 => target.run(TakeSome { least, most }),
-            _ if most > least => target.attempt(TakeSome { least, most }, Clock::read).ok()?,
-            _ => target.attempt(Take(least), Clock::read).ok()?,
+        if least == 0 {
+            // It passes whatever stands in the way.
+            return Grant::take(target, TakeSome { least, most }).ok();
+        }
+        let booking = if most > least {
+            target.try_before_waiting(TakeSome { least, most })
+        } else {
+            target.try_before_waiting(Take(least))
         };
-        Some(Grant::new(target, booking.ok()?))
+        Some(Grant::new(target, booking?))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn block(self) -> Result<Grant<'a>, Denied> {
-        if let Some(grant) = self.at_once() {
-            return Ok(grant);
-        }
+        self.at_once().map_or_else(|| self.block_in_line(), Ok)
+    }
+
+    #[cold]
+    fn block_in_line(self) -> Result<Grant<'a>, Denied> {
         let (claims, mut parts) = ([self.claim], [Part::default()]);
-        blocking::wait(Waiter::new(Stack::new(&claims, &mut parts), self.terms))?;
-        Ok(Grant::new(self.claim.target, parts[0].booking))
+        let waited = blocking::wait(Waiter::new(Stack::new(&claims, &mut parts), self.terms));
+        waited.map(|()| Grant::new(self.claim.target, parts[0].booking))
     }
 
     #[cfg(feature = "tokio")]
-    #[inline]
+    #[inline(always)]
     pub(crate) async fn sleep(self) -> Result<Grant<'a>, Denied> {
-        if let Some(grant) = self.at_once() {
-            return Ok(grant);
+        match self.at_once() {
+            Some(grant) => Ok(grant),
+            None => self.sleep_in_line().await,
         }
+    }
+
+    #[cfg(feature = "tokio")]
+    async fn sleep_in_line(self) -> Result<Grant<'a>, Denied> {
         let (claims, mut parts) = ([self.claim], [Part::default()]);
-        task::wait(Waiter::new(Stack::new(&claims, &mut parts), self.terms)).await?;
-        Ok(Grant::new(self.claim.target, parts[0].booking))
+        let waited = task::wait(Waiter::new(Stack::new(&claims, &mut parts), self.terms)).await;
+        waited.map(|()| Grant::new(self.claim.target, parts[0].booking))
     }
 }
 

@@ -40,6 +40,7 @@ use table::{Found, Table};
 use tidy::Tidier;
 
 pub(crate) struct Keys {
+    pub(super) family: u8,
     secret: Secret,
     clock: Clock,
     readers: Readers<Table>,
@@ -57,8 +58,10 @@ impl Keys {
         max_keys: Option<usize>,
     ) -> Result<Keys, PolicyError> {
         policy.validate()?;
-        let sizes = Sizes::new(&Rule::new(policy), max_keys)?;
+        let rule = Rule::new(policy);
+        let sizes = Sizes::new(&rule, max_keys)?;
         Ok(Keys {
+            family: rule.family(),
             secret: Secret::new(),
             clock,
             readers: Readers::new(sizes.leaves_are_small()),
@@ -129,19 +132,14 @@ impl Keys {
                 }
                 table.run(index, word, now, step)
             }
-            Found::Nothing if table.is_moving() => self.attempt_after(&table, key, step),
+            Found::Nothing if table.is_moving() => Err(Miss::Moving),
             Found::Nothing | Found::Held => Err(Miss::NeedsLock),
         }
     }
 
     /// Follows a key out of a table that is being rebuilt, so that the decision need not wait.
-    #[cold]
-    fn attempt_after<S: Step>(
-        &self,
-        old: &Table,
-        key: Fingerprint,
-        step: S,
-    ) -> Result<S::Out, Miss> {
+    pub(super) fn follow<S: Step>(&self, key: Fingerprint, step: S) -> Result<S::Out, Miss> {
+        let old = self.readers.read(&self.root.leaf_of(key).table).ok_or(Miss::Raced)?;
         let new = old.successor(key).ok_or(Miss::Raced)?;
         // The key may have been stored since the last look, and its copy not be final yet. Nothing
         // is stored in a table that has a successor, so this answer stands.

@@ -27,16 +27,19 @@ const LINE: usize = 64;
 /// How often a move is repeated before it holds the cell still.
 const COPY_ATTEMPTS: usize = 8;
 
+// In this order, so that a bucket's decision reads as few lines of it as can be.
+#[repr(C)]
 pub(super) struct Table {
     words: Box<[AtomicU64]>,
     /// Where in `words` the first group starts: at a cache line.
     origin: usize,
     groups: usize,
-    records: Box<[AtomicU64]>,
-    layout: Layout,
-    pub(super) rule: Rule,
+    group_words: usize,
     /// By entry, the rules of the keys that have their own. Set before the entry can be found.
     own_rules: OnceLock<Box<[OnceLock<Box<Rule>>]>>,
+    pub(super) rule: Rule,
+    layout: Layout,
+    records: Box<[AtomicU64]>,
     /// Where the cells are being moved to, after how many bits of the fingerprint. Weak, so that a
     /// stalled reader keeps only one table alive.
     successors: OnceLock<(u32, Box<[Weak<Table>]>)>,
@@ -57,11 +60,13 @@ impl Table {
         let layout = rule.layout();
         let (groups, slack) =
             (capacity.div_ceil(LANES), if LANES > 1 { LINE / size_of::<u64>() - 1 } else { 0 });
-        let words = zeroed(groups * LANES * (2 + layout.stamps) + slack);
+        let group_words = LANES * (2 + layout.stamps);
+        let words = zeroed(groups * group_words + slack);
         Table {
             origin: (words.as_ptr().align_offset(LINE)).min(slack),
             words,
             groups,
+            group_words,
             records: zeroed(groups * LANES * layout.records),
             layout,
             rule,
@@ -81,13 +86,13 @@ impl Table {
 
     #[inline(always)]
     fn start(&self, group: usize) -> usize {
-        self.origin + group * LANES * (2 + self.layout.stamps)
+        self.origin + group * self.group_words
     }
 
     /// A group's fingerprints, then its words.
     #[inline(always)]
     fn group(&self, group: usize) -> &[AtomicU64] {
-        &self.words[self.start(group)..][..2 * LANES]
+        &self.words[self.start(group)..self.start(group) + 2 * LANES]
     }
 
     #[inline(always)]
