@@ -123,7 +123,7 @@ impl<R> RateLimitLayer<R> {
                     Some(client) => store.cell(&client),
                     None => store.cell(chosen.as_ref().unwrap_or(&RequestKey::Unknown)),
                 };
-                Some(cell.take(cost).err()?)
+                Some(crate::Grant::take(cell, crate::algorithm::step::Take(cost)).err()?)
             }
             _ => None,
         };
