@@ -142,6 +142,20 @@ fn cancelling_after_the_turn_gives_nothing_back() {
 }
 
 #[test]
+fn cancelling_after_a_reset_does_not_refund_what_came_since() {
+    on_every_policy(|gate, _| {
+        gate.try_acquire(6).unwrap();
+        gate.pause(ms(1));
+        let stale = gate.reserve(4, Duration::MAX).unwrap();
+        gate.reset();
+        gate.try_acquire(10).unwrap();
+        let wait = gate.wait_for(10);
+        stale.cancel();
+        assert_eq!((gate.available(), gate.wait_for(10)), (0, wait));
+    });
+}
+
+#[test]
 fn a_credit_comes_back_at_once() {
     on_every_policy_but_leaky(|gate, _| {
         gate.try_acquire(10).unwrap().settle(4);
