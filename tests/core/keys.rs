@@ -235,6 +235,18 @@ fn a_keys_own_policy_carries_over_what_it_used_and_outlasts_the_stores() {
 }
 
 #[test]
+fn a_keys_own_rate_does_not_take_a_pause_for_debt() {
+    let (keyed, _) = table(policy("token-bucket 1000/s burst 10"), 100);
+    let key = keyed.key(&1);
+    key.pause(secs(60));
+    key.reserve(10, Duration::MAX).unwrap().into_grant();
+    key.set_policy(policy("token-bucket 1/s burst 10")).unwrap();
+    assert_eq!(refusal(key.peek(10)).1, Some(secs(70)));
+    key.clear_policy();
+    assert_eq!(refusal(key.peek(10)).1, Some(ms(60_010)));
+}
+
+#[test]
 fn reset_keeps_a_keys_own_policy() {
     let (keyed, _) = table(policy("10/min"), 100);
     keyed.key(&1).set_policy(policy("2/min")).unwrap();
