@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::RequestKey;
 use super::address::Address;
 use super::store::{Answer, Ask, Settle, Verdict};
-use crate::algorithm::step::Peek;
+use crate::algorithm::step::{Peek, Take};
 use crate::store::Target;
 use crate::{
     Claim, Denied, Grant, Keyed, Limiter, Policy, Reason, Reservation, Status, acquire_all_within,
@@ -56,7 +56,7 @@ impl Local {
     }
 
     pub fn decide(&self, ask: Ask<'_>) -> Answer {
-        match Grant::take(self.cell(ask.key), crate::algorithm::step::Take(ask.cost)) {
+        match Grant::take(self.cell(ask.key), Take(ask.cost)) {
             Ok(grant) => Answer::Now(verdict([self], ask, Ok([grant]))),
             Err(denied) => self.decide_after(denied, ask),
         }

@@ -14,7 +14,8 @@ use super::{
     Decision, Outcome, RateLimitHeaders, RateLimitLayer, RequestGrant, RequestHead, RequestKey,
     Respond, Store,
 };
-use crate::Denied;
+use crate::algorithm::step::Take;
+use crate::{Denied, Grant};
 
 type FindKey = dyn for<'a> Fn(RequestHead<'a>) -> Option<RequestKey<'a>> + Send + Sync;
 type Examine<T> = dyn Fn(RequestHead<'_>) -> T + Send + Sync;
@@ -123,7 +124,7 @@ impl<R> RateLimitLayer<R> {
                     Some(client) => store.cell(&client),
                     None => store.cell(chosen.as_ref().unwrap_or(&RequestKey::Unknown)),
                 };
-                Some(crate::Grant::take(cell, crate::algorithm::step::Take(cost)).err()?)
+                Some(Grant::take(cell, Take(cost)).err()?)
             }
             _ => None,
         };
