@@ -124,8 +124,11 @@ impl<'a> Target<'a> {
     }
 
     /// Takes back a grant that was made in `era` and never handed out.
+    #[cold]
     pub(crate) fn undo(self, booking: Booking, era: Era) {
-        self.give_back(booking, |_| true, || self.era() != era);
+        if booking.cost > 0 {
+            self.give_back(booking, |_| true, || self.era() != era);
+        }
     }
 
     fn give_back(

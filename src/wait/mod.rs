@@ -13,7 +13,7 @@ use std::time::Duration;
 use crate::algorithm::step::{Take, TakeSome};
 use crate::denied::Denied;
 use crate::grant::Grant;
-use crate::stack::{Claim, Claims, Part, Stack};
+use crate::stack::{Claim, Claims, Part, Stack, grants, take_at_once};
 use crate::store::Target;
 use waiter::Waiter;
 
@@ -122,12 +122,13 @@ impl<'a> Wait<'a> {
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub fn acquire_all_blocking<C: Claims>(claims: C, max_wait: Duration) -> Result<C::Grants, Denied> {
-    let mut parts = claims.parts();
-    let mut stack = Stack::new(claims.claims(), parts.as_mut());
-    if !stack.take_lock_free() {
-        blocking::wait(Waiter::new(stack, Terms::within(max_wait)))?;
+    if let Some(grants) = take_at_once(&claims) {
+        return Ok(grants);
     }
-    Ok(claims.grants(parts.as_mut()))
+    let mut parts = claims.parts();
+    let stack = Stack::new(claims.claims(), parts.as_mut());
+    blocking::wait(Waiter::new(stack, Terms::within(max_wait)))?;
+    Ok(grants(&claims, parts.as_mut()))
 }
 
 /// Waits until every claim passes, and charges them together.
@@ -163,10 +164,11 @@ pub async fn acquire_all_within<C: Claims>(
     claims: C,
     max_wait: Duration,
 ) -> Result<C::Grants, Denied> {
-    let mut parts = claims.parts();
-    let mut stack = Stack::new(claims.claims(), parts.as_mut());
-    if !stack.take_lock_free() {
-        task::wait(Waiter::new(stack, Terms::within(max_wait))).await?;
+    if let Some(grants) = take_at_once(&claims) {
+        return Ok(grants);
     }
-    Ok(claims.grants(parts.as_mut()))
+    let mut parts = claims.parts();
+    let stack = Stack::new(claims.claims(), parts.as_mut());
+    task::wait(Waiter::new(stack, Terms::within(max_wait))).await?;
+    Ok(grants(&claims, parts.as_mut()))
 }

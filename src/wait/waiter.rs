@@ -144,9 +144,9 @@ impl<'a> Waiter<'a> {
     }
 
     fn take_turns(&mut self) -> bool {
-        let (ticket, most, order) = (self.ticket, self.terms.most, self.stack.keys_first());
+        let (ticket, most) = (self.ticket, self.terms.most);
         self.stack
-            .charge(order, |target, least| target.take_turn(ticket, TakeSome { least, most }))
+            .charge(|target, least| target.take_turn(ticket, TakeSome { least, most }))
             .is_ok()
     }
 
