@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, PoisonError};
+
+use crossbeam_utils::sync::ShardedLock;
 
 use super::builder::Limit;
 use super::key::{self, StableKey};
@@ -26,7 +28,7 @@ const FEWEST_TO_SWEEP: usize = 1024;
 #[derive(Clone)]
 pub struct RedisKeyed {
     limit: Arc<Limit>,
-    known: Arc<RwLock<Known>>,
+    known: Arc<ShardedLock<Known>>,
 }
 
 /// Callers of one key must meet, to share its leases and its line of waiters.

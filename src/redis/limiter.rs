@@ -37,6 +37,9 @@ use crate::{Key, Policy, Status};
 #[derive(Clone)]
 pub struct RedisLimiter(pub(super) Arc<Cell>);
 
+/// In this order, the words that a leased grant writes lie beside the `Arc`'s count, which it also
+/// writes, and away from `limit`, which it only reads.
+#[repr(C)]
 pub(super) struct Cell {
     pub local: Local,
     pub limit: Arc<Limit>,

@@ -9,6 +9,7 @@ use crate::Denied;
 use crate::units::Nanos;
 
 #[derive(Default)]
+#[repr(C)]
 pub(super) struct Local {
     /// What is left of the oldest lease, and when that is void.
     stock: AtomicU64,

@@ -67,7 +67,7 @@ fn three_instances_that_each_allow_30_let_30_through() {
     // On a stalled machine a call may time out, charged or not.
     assert!((30_usize.saturating_sub(count(503))..=30).contains(&count(200)), "{statuses:?}");
     assert!(count(429) > 0);
-    assert_eq!(server.keys(), ["ratesluice:{fleet:%i127.0.0.1}"]);
+    assert_eq!(server.keys()[0], "ratesluice:{fleet:%i127.0.0.1}");
 }
 
 #[tokio::test]

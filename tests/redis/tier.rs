@@ -41,8 +41,8 @@ async fn the_next_lease_arrives_before_it_is_needed() {
     let rig = Rig::frozen();
     let limiter = node(&rig, "token-bucket 1/day burst 640", LONG);
     assert_eq!(passes(&limiter, 100).await, 100);
-    // A lease is 10 units, so more than that in hand is two of them.
-    eventually("it holds two leases", async || remaining(&limiter).await < 640 - 100 - 9).await;
+    // A lease is 10 units here.
+    eventually("it holds a whole lease", async || remaining(&limiter).await < 640 - 100 - 9).await;
     let in_hand = 640 - 100 - remaining(&limiter).await;
     assert!(in_hand <= 20, "an idle process wastes two leases at most, not {in_hand} units");
     rig.server.hang();

@@ -3,108 +3,122 @@
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
-use futures_util::future::join_all;
-use ratesluice::redis::{RedisBuilder, RedisStore};
+use futures_util::future::try_join_all;
+use ratesluice::redis::{RedisBuilder, RedisLimiter, RedisStore};
 use ratesluice::{Keyed, Limiter};
+use tokio::runtime::Handle;
 
 use crate::{Server, median, take_usage};
 
-const ROUNDS: usize = 15;
-const CALLS: u32 = 2_000_000;
-const HOLD: Duration = Duration::from_millis(200);
+const ROUNDS: usize = 11;
+const CALLS: u32 = 500_000;
+const SPELL_SECONDS: u32 = 2;
 
 /// With a connection of its own, as on another machine.
-fn node(server: &Server, policy: &str, hold: Duration) -> RedisBuilder {
+fn node(server: &Server, policy: &str, hold_ms: u64) -> RedisBuilder {
     let store = RedisStore::open(&server.url()).unwrap();
-    store.limiter(policy, policy.parse().unwrap()).local_tier(hold)
+    store.limiter(policy, policy.parse().unwrap()).local_tier(Duration::from_millis(hold_ms))
 }
 
-/// Nanoseconds per call, refills included.
-async fn time(admitted: bool, decide: impl AsyncFn() -> bool) -> f64 {
+/// Nanoseconds per call on each thread, refills included.
+async fn time<S: Clone + Send + 'static>(
+    (threads, admitted): (usize, bool),
+    store: &S,
+    decide: impl AsyncFn(&S) -> bool + Copy + Send + 'static,
+) -> f64 {
     let began = Instant::now();
-    for _ in 0..CALLS {
-        assert_eq!(decide().await, admitted);
-    }
+    let callers = vec![store.clone(); threads].into_iter().map(|store| {
+        tokio::task::spawn_blocking(move || {
+            Handle::current().block_on(async {
+                for _ in 0..CALLS {
+                    assert_eq!(decide(black_box(&store)).await, admitted);
+                }
+            });
+        })
+    });
+    try_join_all(callers).await.unwrap();
     began.elapsed().as_secs_f64() * 1e9 / f64::from(CALLS)
 }
 
 pub async fn decisions(server: &Server) {
-    println!("{:<34}{:>9}{:>11}", "one thread", "ns/call", "× Limiter");
-    for (case, policy, admitted) in [
-        ("admits", "token-bucket 1000000000/s burst 1000000000", true),
-        ("refuses", "token-bucket 1/day burst 1", false),
-    ] {
+    let (roomy, spent) =
+        ("token-bucket 1000000000/s burst 1000000000", "token-bucket 1/day burst 1");
+    for (policy, case) in
+        [(roomy, (1, true)), (roomy, (2, true)), (spent, (1, false)), (spent, (2, false))]
+    {
         let plain = Limiter::new(policy.parse().unwrap());
         let keyed = Keyed::<str>::new(policy.parse().unwrap());
-        let shared = node(server, policy, HOLD).build().unwrap();
-        let users = node(server, policy, HOLD).build_keyed().unwrap();
-        plain.try_acquire(1).unwrap();
-        keyed.key("alice").try_acquire(1).unwrap();
-        shared.try_acquire(1).await.unwrap();
-        users.key("alice").try_acquire(1).await.unwrap();
+        let shared = node(server, policy, 200).build().unwrap();
+        let users = node(server, policy, 200).build_keyed().unwrap();
+        _ = (plain.try_acquire(1), keyed.key("alice").try_acquire(1));
+        _ = (shared.try_acquire(1).await, users.key("alice").try_acquire(1).await);
 
         let mut rounds = Vec::new();
         for _ in 0..ROUNDS {
             rounds.push([
-                time(admitted, async || black_box(&plain).try_acquire(black_box(1)).is_ok()).await,
-                time(admitted, async || black_box(&shared).try_acquire(black_box(1)).await.is_ok())
+                time(case, &plain, async |plain| plain.try_acquire(black_box(1)).is_ok()).await,
+                time(case, &shared, async |shared| shared.try_acquire(black_box(1)).await.is_ok())
                     .await,
-                time(admitted, async || users.key(black_box("alice")).try_acquire(1).await.is_ok())
-                    .await,
-                time(admitted, async || keyed.key(black_box("alice")).try_acquire(1).is_ok()).await,
+                time(case, &keyed, async |keyed| {
+                    keyed.key(black_box("alice")).try_acquire(1).is_ok()
+                })
+                .await,
+                time(case, &users, async |users| {
+                    users.key(black_box("alice")).try_acquire(1).await.is_ok()
+                })
+                .await,
             ]);
         }
+        let title = format!("{}, threads: {}", if case.1 { "admitted" } else { "refused" }, case.0);
+        println!("\n{title:<22}{:>9}{:>11}", "ns/call", "× Limiter");
         for (at, name) in
-            ["Limiter", "local tier", "local tier, by key", "Keyed"].iter().enumerate()
+            ["Limiter", "local tier", "Keyed", "local tier, by key"].iter().enumerate()
         {
             let nanos = median(rounds.iter().map(|round| round[at]).collect());
             let ratio = median(rounds.iter().map(|round| round[at] / round[0]).collect());
-            println!("{:<34}{nanos:>9.1}{ratio:>11.2}", format!("{name} {case}"));
+            println!("{name:<22}{nanos:>9.1}{ratio:>11.2}");
         }
     }
 }
 
 pub async fn leases(server: &Server) {
     println!(
-        "{:<38}{:>6}{:>10}{:>11}{:>9}{:>16}",
-        "policy", "nodes", "asked/s", "granted/s", "calls/s", "decisions/call"
+        "{:<38}hold ms  nodes   asked/s  granted/s  calls/s  decisions/call  server CPU",
+        "policy"
     );
-    for (policy, nodes, rate) in [
-        ("token-bucket 200000/s burst 100000", 1, 100_000),
-        ("token-bucket 100000/s burst 100000", 1, 100_000),
-        ("token-bucket 50000/s burst 25000", 1, 100_000),
-        ("token-bucket 200000/s burst 2000", 1, 100_000),
-        ("token-bucket 2000000/s burst 1000000", 1_000, 1_000),
-        ("token-bucket 500000/s burst 250000", 1_000, 1_000),
+    for (policy, hold_ms, nodes, rate) in [
+        ("token-bucket 200000/s burst 100000", 200, 1, 100_000),
+        ("token-bucket 50000/s burst 25000", 200, 1, 100_000),
+        ("token-bucket 200000/s burst 2000", 200, 1, 100_000),
+        ("token-bucket 2000000/s burst 1000000", 200, 1_000, 1_000),
+        ("token-bucket 500000/s burst 250000", 200, 1_000, 1_000),
+        ("token-bucket 2000000/s burst 4000000", 1_000, 1_000, 1_000),
     ] {
         let limiters: Vec<_> =
-            (0..nodes).map(|_| node(server, policy, HOLD).build().unwrap()).collect();
+            (0..nodes).map(|_| node(server, policy, hold_ms).build().unwrap()).collect();
         for limiter in &limiters {
             limiter.status().await.unwrap();
         }
-        // The first spell spends the burst and lets the leases grow.
-        let spell = async || {
-            join_all(limiters.iter().map(|limiter| tokio::spawn(offer(limiter.clone(), rate))))
-                .await
+        let spell = || {
+            try_join_all(limiters.iter().map(|limiter| tokio::spawn(offer(limiter.clone(), rate))))
         };
-        spell().await;
-        take_usage(server);
-        let began = Instant::now();
-        let granted: u32 = spell().await.into_iter().map(Result::unwrap).sum();
-        let (seconds, (calls, _)) = (began.elapsed().as_secs_f64(), take_usage(server));
+        // The first spell spends the burst and lets the leases grow.
+        spell().await.unwrap();
+        let ((_, cpu_before), began) = (take_usage(server), Instant::now());
+        let granted: u32 = spell().await.unwrap().iter().sum();
+        let (seconds, (calls, cpu)) = (began.elapsed().as_secs_f64(), take_usage(server));
         let asked = f64::from(nodes * rate * SPELL_SECONDS);
-        let [asked, granted, calls] = [asked, granted.into(), calls].map(|count| count / seconds);
+        let totals = [asked, granted.into(), calls, (cpu - cpu_before) / 1e4];
+        let [asked, granted, calls, busy] = totals.map(|total| total / seconds);
+        let per_call = asked / calls;
         println!(
-            "{policy:<38}{nodes:>6}{asked:>10.0}{granted:>11.0}{calls:>9.0}{:>16.0}",
-            asked / calls
+            "{policy:<38}{hold_ms:>7}{nodes:>7}{asked:>10.0}{granted:>11.0}{calls:>9.0}{per_call:>16.0}{busy:>11.1}%"
         );
     }
 }
 
-const SPELL_SECONDS: u32 = 2;
-
 /// Makes `rate` calls a second, in clumps of a timer's tick or of ten, and counts those granted.
-async fn offer(limiter: ratesluice::redis::RedisLimiter, rate: u32) -> u32 {
+async fn offer(limiter: RedisLimiter, rate: u32) -> u32 {
     let clump = (rate / 1_000).max(10);
     let mut ticks = tokio::time::interval(Duration::from_secs(1) * clump / rate);
     let mut granted = 0;
