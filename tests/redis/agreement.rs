@@ -26,6 +26,7 @@ struct Twins<'a> {
     turns: Vec<(OwnedReservation, RedisReservation)>,
     /// The last wait that was quoted. Its end is where rounding shows.
     quoted: Duration,
+    credited: bool,
     story: Vec<String>,
 }
 
@@ -44,6 +45,7 @@ impl<'a> Twins<'a> {
             grants: Vec::new(),
             turns: Vec::new(),
             quoted: Duration::ZERO,
+            credited: false,
             story: vec![name],
         }
     }
@@ -137,6 +139,7 @@ impl<'a> Twins<'a> {
                 if let Some((here, there)) = one_of_the_last(&mut self.grants, rng) {
                     let actual = [0, here.cost() / 2, here.cost() + cost][rng.usize(..3)];
                     self.story.push(format!("settle {} to {actual}", here.cost()));
+                    self.credited |= actual < here.cost();
                     here.settle(actual);
                     there.settle(actual).await.unwrap();
                 }
@@ -175,6 +178,11 @@ impl<'a> Twins<'a> {
             there,
         );
         self.check_wait(here.reset_after(), there.reset_after());
+        // A credit can empty a bucket before a reserved turn. The key is then gone from Redis, and
+        // cancelling that turn takes nothing off later calls, as it would in process.
+        if here.reset_after().is_zero() && std::mem::take(&mut self.credited) {
+            self.turns.clear();
+        }
 
         let [state, log]: [i64; 2] =
             self.keys.each_ref().map(|key| self.server.pexpire_time(key).unwrap());
