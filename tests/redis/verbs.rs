@@ -62,6 +62,22 @@ async fn steady_calls_lose_no_fraction() {
 
 #[tokio::test]
 #[ignore = "needs a Redis server"]
+async fn a_pause_takes_no_room_in_a_leaky_bucket_but_the_backlog_before_it_does() {
+    let rig = Rig::frozen();
+    let limiter = rig.limiter("api", "leaky-bucket 1/s capacity 5");
+    limiter.try_acquire(3).await.unwrap();
+    limiter.pause(secs(60)).await.unwrap();
+    for (at, room) in [(0, 2), (1, 1), (30, 2)] {
+        rig.at(secs(at));
+        for _ in 0..room {
+            assert!(limiter.reserve(1, Duration::MAX).await.unwrap().delay() >= secs(60 - at));
+        }
+        assert_eq!(denial(limiter.reserve(1, Duration::MAX).await).reason(), Reason::QueueFull);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a Redis server"]
 async fn a_decision_is_one_round_trip() {
     let rig = Rig::frozen();
     for policy in FIVE_AN_HOUR {

@@ -1,13 +1,25 @@
+-- What stands in a leaky bucket's queue, from a bucket's state: whole units, and `interval`ths of one.
+local function queued(units, interval, now, owed, drained, starts, backlog)
+  local gone, part = muldiv(max(starts - now, 0), units, drained, interval)
+  local parts = backlog - part
+  local whole = owed - gone + math.floor(parts / interval)
+  if whole < 0 then return 0, 0 end
+  return whole, parts % interval
+end
+
 -- The ledger of the token bucket and the leaky bucket: a level that drains by `units` every `interval`.
 --
--- The level is `owed - drained / interval`, so polling loses no fraction. A charge for a later time adds
--- to it all that drains until that time, `starts`. A booking's mark is the moment at which it left the
--- bucket due to be empty: any booking behind it puts that moment later.
-local function bucket(units, interval, seen, now, owed, drained, starts)
+-- The level is `owed - drained / interval`, so polling loses no fraction. A booking's mark is the moment
+-- at which it left the bucket due to be empty: any booking behind it puts that moment later.
+--
+-- A charge for a later time, `starts`, raises the level by a gap that drains until then. The gap is no part
+-- of a queue, but the `backlog` before it is, which counts in `interval`ths of a unit.
+local function bucket(units, interval, seen, now, owed, drained, starts, backlog)
   local gone
   gone, drained = muldiv(now - seen, units, drained, interval)
   owed = owed - gone
   if owed <= 0 then owed, drained = 0, 0 end
+  if backlog > 0 then backlog = max(min(backlog - (now - seen) * units, (starts - now) * units), 0) end
 
   -- The second result orders moments that round up to the same microsecond.
   local function falls_to(level)
@@ -20,12 +32,13 @@ local function bucket(units, interval, seen, now, owed, drained, starts)
   return {
     falls_to = falls_to,
     owed = function() return owed end,
-    state = function() return owed, drained, starts, 0 end,
+    state = function() return owed, drained, starts, backlog end,
 
     charge = function(cost, from)
       if from > now and falls_to(0) <= from then
+        local whole, parts = queued(units, interval, now, owed, drained, starts, backlog)
         owed, drained = muldiv(from - now, units, interval - 1, interval)
-        drained, starts = interval - 1 - drained, from
+        drained, starts, backlog = interval - 1 - drained, from, whole * interval + parts
       end
       owed = owed + cost
       return falls_to(0)
@@ -45,10 +58,4 @@ local function bucket(units, interval, seen, now, owed, drained, starts)
       return credit, cancel, most_debt
     end,
   }
-end
-
--- The whole units that stand in a leaky bucket's queue, from a bucket's state.
-local function queued(units, interval, now, owed, drained, starts)
-  local gone, part = muldiv(max(starts - now, 0), units, drained, interval)
-  return max(owed - gone - min(part, 1), 0)
 end

@@ -6,7 +6,7 @@ local VERSION, LAYOUT = 1, '<BBdddddddddddd'
 local BUCKET, SLIDING_LOG, SLIDING_WINDOW, FIXED_WINDOW, WEIGHTED_WINDOW = 1, 2, 3, 4, 5
 
 local function open(rule, a, b, seen, now, latest, s1, s2, s3, s4)
-  if rule == BUCKET then return bucket(a, b, seen, now, s1, s2, s3) end
+  if rule == BUCKET then return bucket(a, b, seen, now, s1, s2, s3, s4) end
   -- No call can run before a window's latest turn, so what has left by then is of no account.
   local at = max(now, latest)
   if rule == WEIGHTED_WINDOW then return weighted(a, at, s1, s2, s3) end

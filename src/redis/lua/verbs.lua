@@ -17,8 +17,9 @@ if verb == TAKE then
 
   -- A level that the caller's bucket could have reached by itself may as well drain at the caller's rate.
   if foreign and rule == BUCKET and own_rule == BUCKET and ledger.owed() <= limit then
-    local owed, drained, starts = ledger.state()
-    ledger = bucket(own_a, own_b, now, now, owed, muldiv(drained, own_b, 0, b), starts)
+    local owed, drained, starts, backlog = ledger.state()
+    drained, backlog = muldiv(drained, own_b, 0, b), muldiv(backlog, own_b, 0, b)
+    ledger = bucket(own_a, own_b, now, now, owed, drained, starts, backlog)
     a, b, foreign, renewed, changed = own_a, own_b, false, true, most > 0
   end
 
