@@ -7,6 +7,7 @@
 //! loom leaves a plain store unordered with a racing CAS, and then lets both be the newest value,
 //! which no machine does. Here a store is a swap.
 
+use std::cell::Cell;
 use std::sync::atomic::Ordering::{self, Relaxed};
 
 use loom::sync::atomic::{AtomicBool, AtomicU64 as Word};
@@ -14,8 +15,23 @@ use loom::sync::atomic::{AtomicBool, AtomicU64 as Word};
 use crate::fault::{caller_is_in, strikes};
 use crate::thread::{self, MOST_THREADS};
 
+/// A write shows in finite time, which loom does not know: a retry loop could miss it for ever.
+const MOST_STALE_LOADS: u8 = 4;
+
 /// Where the library reads a manual clock.
 const CLOCK: &str = "clock/mod.rs";
+
+std::thread_local! {
+    static CHECKS_DROPS: Cell<bool> = const { Cell::new(true) };
+}
+
+/// For models in which only an `Arc`'s count, which loom cannot see, orders a use before a drop. A
+/// use after the drop still panics.
+pub fn without_drop_checks(models: impl FnOnce()) {
+    CHECKS_DROPS.set(false);
+    models();
+    CHECKS_DROPS.set(true);
+}
 
 /// Stands in for [`std::sync::atomic::AtomicU64`].
 #[derive(Debug)]
@@ -23,6 +39,8 @@ pub struct AtomicU64 {
     word: Word,
     traces: [AtomicBool; MOST_THREADS],
     readers: std::sync::Mutex<[Reader; MOST_THREADS]>,
+    newest: std::sync::atomic::AtomicU64,
+    dropped: std::sync::atomic::AtomicBool,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -30,11 +48,23 @@ struct Reader {
     last_seen: Option<u64>,
     /// Whether it has loaded since the last write.
     left_trace: bool,
+    stale_loads: u8,
 }
 
 impl Default for AtomicU64 {
     fn default() -> AtomicU64 {
         AtomicU64::new(0)
+    }
+}
+
+impl Drop for AtomicU64 {
+    #[inline(never)]
+    fn drop(&mut self) {
+        self.dropped.store(true, Relaxed);
+        if CHECKS_DROPS.get() && !std::thread::panicking() {
+            // loom checks that every access has happened before this.
+            self.word.with_mut(|_| ());
+        }
     }
 }
 
@@ -45,6 +75,8 @@ impl AtomicU64 {
             word: Word::new(value),
             traces: Default::default(),
             readers: Default::default(),
+            newest: value.into(),
+            dropped: false.into(),
         }
     }
 
@@ -52,14 +84,22 @@ impl AtomicU64 {
     pub fn load(&self, order: Ordering) -> u64 {
         thread::count_load();
         let me = thread::index();
+        let Reader { last_seen, stale_loads, .. } = self.readers.lock().unwrap()[me];
         if strikes!(NoSecondLook)
-            && let Some(seen) = self.readers.lock().unwrap()[me].last_seen
+            && let Some(seen) = last_seen
         {
             return seen;
         }
-        let value = self.word.load(weakened(order));
+        let value = if stale_loads < MOST_STALE_LOADS {
+            self.word.load(weakened(order))
+        } else {
+            self.word.fetch_add(0, weakened(order))
+        };
+        self.assert_not_dropped();
         self.touch_trace(me);
-        self.readers.lock().unwrap()[me] = Reader { last_seen: Some(value), left_trace: true };
+        let stale_loads = stale_loads + u8::from(value != self.newest.load(Relaxed));
+        self.readers.lock().unwrap()[me] =
+            Reader { last_seen: Some(value), left_trace: true, stale_loads };
         match thread::clock_lag() {
             lag if lag > 0 && caller_is_in(CLOCK) => value.saturating_sub(lag),
             _ => value,
@@ -135,7 +175,13 @@ impl AtomicU64 {
         value
     }
 
+    fn assert_not_dropped(&self) {
+        assert!(!self.dropped.load(Relaxed), "used after free, by thread {}", thread::index());
+    }
+
     fn wrote(&self, value: u64) {
+        self.assert_not_dropped();
+        self.newest.store(value, Relaxed);
         let me = thread::index();
         let mut readers = self.readers.lock().unwrap();
         readers[me].last_seen = Some(value);

@@ -1,8 +1,8 @@
-//! The lock, and the two cells that are read without one.
+//! The lock, and the cell that is read without one.
 
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
-use std::sync::{Arc, LockResult, TryLockError, TryLockResult};
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{LockResult, TryLockError, TryLockResult};
 
 use crate::AtomicU64;
 use crate::fault::strikes;
@@ -92,31 +92,5 @@ impl<T> OnceLock<T> {
             self.is_set.store(1, Release);
         }
         value
-    }
-}
-
-/// Stands in for arc-swap's. That one is sequentially consistent, so a load gives the newest value.
-#[derive(Debug)]
-pub struct ArcSwapOption<T> {
-    stores: AtomicU64,
-    value: std::sync::Mutex<Option<Arc<T>>>,
-}
-
-#[expect(missing_docs, reason = "as in arc-swap")]
-impl<T> ArcSwapOption<T> {
-    pub fn empty() -> ArcSwapOption<T> {
-        ArcSwapOption { stores: AtomicU64::new(0), value: None.into() }
-    }
-
-    #[track_caller]
-    pub fn load(&self) -> impl Deref<Target = Option<Arc<T>>> + use<T> {
-        self.stores.fetch_add(0, Acquire);
-        Box::new(self.value.lock().unwrap().clone())
-    }
-
-    #[track_caller]
-    pub fn store(&self, value: Option<Arc<T>>) {
-        self.stores.fetch_add(1, AcqRel);
-        *self.value.lock().unwrap() = value;
     }
 }

@@ -9,13 +9,14 @@
 mod atomic;
 mod cells;
 mod fault;
+mod quarantine;
 mod statics;
 pub mod thread;
 
 use std::sync::Arc;
 
-pub use atomic::{AtomicU64, fence};
-pub use cells::{ArcSwapOption, Mutex, MutexGuard, OnceLock};
+pub use atomic::{AtomicU64, fence, without_drop_checks};
+pub use cells::{Mutex, MutexGuard, OnceLock};
 pub use fault::Fault;
 #[doc(hidden)]
 pub use loom::lazy_static;

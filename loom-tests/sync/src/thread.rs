@@ -17,7 +17,7 @@ use loom::sync::atomic::AtomicBool;
 pub use std::thread::AccessError;
 
 use crate::statics::Locals;
-use crate::{Fault, fault};
+use crate::{Fault, fault, quarantine};
 
 /// loom allows five, and its first one only starts ours: its stack is too small for a debug build.
 pub(crate) const MOST_THREADS: usize = 4;
@@ -91,7 +91,7 @@ pub(crate) fn start_first(body: impl FnOnce() + Send + 'static) {
             wait_for_quiet();
         }
     });
-    first.inner.join().unwrap();
+    quarantine::around(|| first.inner.join().unwrap());
     if let Some(failure) = FAILURE.take() {
         resume_unwind(failure);
     }

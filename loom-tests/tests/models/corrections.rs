@@ -52,7 +52,7 @@ fn credit_racing_a_reservation() {
         .after(&[Keep(2)])
         .thread(&[Settle(0)])
         .thread(&[Reserve(1)])
-        .check(1..=2, Model::with_preemptions(4).catches(SplitSwap(HOLD), NO_SUCH_ORDER));
+        .check(1..=2, Model::with_preemptions(4).catches(SplitSwap(HOLD), OVER_ADMITTED));
 }
 
 /// The cost comes back only if the other has not queued behind it.
@@ -81,7 +81,7 @@ fn reset_racing_a_reservation() {
         .after(&[Take(2)])
         .thread(&[Reset])
         .thread(&[Reserve(1)])
-        .check(2..=3, Model::with_preemptions(4).catches(SplitCas(WORD), LOST_ALLOWANCE));
+        .check(2..=3, Model::with_preemptions(4).catches(SplitCas(WORD), NO_SUCH_ORDER));
 }
 
 #[test]

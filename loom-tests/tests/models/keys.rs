@@ -3,15 +3,12 @@
 use loom_sync::Fault::{NoSecondLook, Relaxed, SplitCas, SplitSwap};
 use ratesluice_loom::ManualClock;
 
-use crate::model::{HOLD, Model, OVER_ADMITTED, outcomes};
+use crate::model::{HOLD, Model, OVER_ADMITTED, UNORDERED, outcomes};
 use crate::race::{NO_SUCH_ORDER, Race};
 use crate::script::Call::*;
 use crate::script::keyed;
 
 const TABLE: &str = "keys/table.rs";
-
-/// How loom reports a thread that reaches something whose making it has not seen.
-const UNPUBLISHED: &str = "Causality violation";
 
 const BUCKET: &str = "token-bucket 1/s burst 2";
 /// Values of `max_keys`.
@@ -33,7 +30,8 @@ fn the_third_key_grows_or_splits_the_table() {
         };
         assert_eq!(bytes(GROWS, 1), bytes(GROWS, 2));
         assert!(bytes(GROWS, 3) > bytes(GROWS, 2));
-        assert!(bytes(SPLITS, 3) > 2 * bytes(GROWS, 3) - bytes(GROWS, 0) - 200);
+        // A second leaf costs more than a larger table does.
+        assert!(bytes(SPLITS, 3) - bytes(GROWS, 3) > bytes(GROWS, 3) - bytes(GROWS, 2));
     });
 }
 
@@ -66,7 +64,7 @@ fn two_first_calls_under_an_own_policy() {
         .after(&[SetOwnPolicy("token-bucket 1/s burst 1"), Key(1), Take(1)])
         .thread(&[Take(1)])
         .thread(&[Take(1)])
-        .check(1..=1, Model::with_preemptions(3).catches(Relaxed(TABLE), UNPUBLISHED));
+        .check(1..=1, Model::with_preemptions(3).catches(Relaxed(TABLE), UNORDERED));
 }
 
 #[test]
@@ -97,9 +95,8 @@ fn growth_racing_a_call_that_missed_its_key() {
     Race::on(BUCKET)
         .keyed(GROWS)
         .after(&[Key(1), Take(1)])
-        .thread(&[Take(1)])
+        .thread(&[Take(1), Take(1)])
         .thread(&[Take(1), Key(2), Take(1)])
-        .thread(&[Take(1)])
         .check(2..=2, catching_a_split_removal(2));
 }
 
@@ -110,6 +107,17 @@ fn split_racing_a_decision() {
         .after(&[Take(1), Key(1), Take(1)])
         .thread(&[Key(2), Take(1)])
         .thread(&[Take(1), Take(1)])
+        .check(1..=1, catching_a_split_removal(2));
+}
+
+/// The reservation may find the old leaf's table gone before it has read the clock.
+#[test]
+fn split_racing_a_reservation() {
+    Race::on(BUCKET)
+        .keyed(SPLITS)
+        .after(&[Advance(5000), Take(1), Key(1), Take(1)])
+        .thread(&[Key(2), Take(1)])
+        .thread(&[Reserve(1)])
         .check(1..=1, catching_a_split_removal(2));
 }
 
@@ -157,8 +165,7 @@ fn full_table() {
         .keyed(2)
         .after(&[Take(1), Key(1), Take(1)])
         .thread(&[Key(2), Take(1)])
-        .thread(&[Key(3), Take(1)])
-        .thread(&[Take(1)])
+        .thread(&[Take(1), Key(3), Take(1)])
         .check(1..=1, catching_a_split_removal(2));
 }
 

@@ -6,6 +6,7 @@ mod script;
 
 mod buckets;
 mod corrections;
+mod hazards;
 mod keys;
 mod line;
 mod policy_changes;

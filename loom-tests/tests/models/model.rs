@@ -11,6 +11,8 @@ use loom_sync::thread::{self, JoinHandle};
 
 pub const OVER_ADMITTED: &str = "over-admitted";
 pub const LOST_ALLOWANCE: &str = "lost allowance";
+/// How loom reports an access that is not ordered with the making or the dropping of an atomic.
+pub const UNORDERED: &str = "Causality violation";
 pub const LOST_WAKE_UP: &str = "lost wake-up";
 
 /// Where a cell's word is committed.

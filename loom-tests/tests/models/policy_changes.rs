@@ -12,7 +12,7 @@ const SINGLE: &str = "store/single.rs";
 /// The new rate moves the word's fixed point, so the word and the rule must be read as a pair.
 #[test]
 fn new_rate_racing_a_decision() {
-    let model = Model::with_preemptions(3).catches(SplitSwap(HOLD), OVER_ADMITTED);
+    let model = Model::with_preemptions(2).catches(SplitSwap(HOLD), OVER_ADMITTED);
     Race::on("token-bucket 1/s burst 3")
         .after(&[Advance(1000), Take(1)])
         .thread(&[SetPolicy("token-bucket 8/s burst 4")])

@@ -9,6 +9,8 @@ use ratesluice_loom::{Denied, Keyed, Limiter, ManualClock, OwnedGrant, OwnedRese
 #[derive(Clone, Copy)]
 pub enum Call {
     Take(u64),
+    /// As much as fits, from nothing to this.
+    TakeUpTo(u64),
     Peek(u64),
     Reserve(u64),
     /// With the longest wait.
@@ -148,6 +150,10 @@ impl Caller {
         };
         match call {
             Call::Take(cost) => return Some(take(cost).map(|_| Answer::at_once(cost))),
+            Call::TakeUpTo(most) => {
+                let taken = on_cell!(stage, key, |cell| cell.try_acquire_some(0..=most));
+                return Some(taken.map(|grant| Answer::at_once(grant.cost())));
+            }
             Call::Peek(cost) => {
                 return Some(
                     on_cell!(stage, key, |cell| cell.peek(cost)).map(|()| Answer::WouldPass),

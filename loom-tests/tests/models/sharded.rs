@@ -70,7 +70,7 @@ fn with_a_stale_clock() {
 /// A thread ends with most of its lease unspent, while another takes a seat.
 #[test]
 fn a_lease_changes_hands() {
-    let model = Model::exhaustive().catches(NoLock("sharded/seat.rs"), OVER_ADMITTED);
+    let model = Model::exhaustive().catches(NoLock("src/seat.rs"), OVER_ADMITTED);
     let inherited = model.check(|| {
         let bucket = bucket_with(5, &ManualClock::new());
         let [leaving, coming] = [2, 5].map(|calls| {

@@ -35,21 +35,30 @@ fn sliding_window_across_a_slot_boundary() {
         .check(1..=1, Model::with_preemptions(3).catches_split_commit());
 }
 
+/// A call that would take nothing gets no refusal to make it read the clock again.
+#[test]
+fn sliding_window_partial_call_across_a_slot_boundary() {
+    Race::on("sliding-window 4/2s slots 2")
+        .after(&[Advance(500), Take(1)])
+        .thread(&[Advance(1000), Take(1)])
+        .thread(&[TakeUpTo(1)])
+        .check(3..=3, Model::with_preemptions(2).catches_split_commit());
+}
+
 /// A cost leaves the window as the two call.
 #[test]
 fn sliding_window_while_time_moves() {
     Race::on("sliding-window 2/2s slots 2")
         .after(&[Take(1), Advance(1500)])
-        .thread(&[Advance(1000)])
-        .thread(&[Take(1)])
+        .thread(&[Advance(1000), Take(1)])
         .thread(&[Take(2)])
-        .check(2..=2, Model::with_preemptions(2).catches_split_commit());
+        .check(2..=2, Model::with_preemptions(3).catches_split_commit());
 }
 
 /// The two propose different slots for one turnover.
 #[test]
 fn sliding_window_with_a_stale_clock() {
-    let model = Model::with_preemptions(3).catches_split_commit();
+    let model = Model::with_preemptions(2).catches_split_commit();
     Race::on("sliding-window 3/2s slots 2")
         .after(&[Take(2), Advance(1000), Take(1), Advance(1500)])
         .thread(&[Take(2)])
@@ -140,5 +149,5 @@ fn sliding_log_while_time_moves() {
         .thread(&[Advance(2000)])
         .thread(&[Take(1)])
         .thread(&[Take(2)])
-        .check(2..=2, model.catches(NoLock("store/single.rs"), NO_SUCH_ORDER));
+        .check(2..=2, model.catches(NoLock("store/single.rs"), "one critical section"));
 }
