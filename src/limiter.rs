@@ -212,7 +212,9 @@ impl Limiter {
     #[cfg(feature = "tokio")]
     #[inline]
     pub async fn acquire(&self, cost: u64) -> Result<Grant<'_>, Denied> {
-        Wait::new(self.target(), cost, Duration::MAX).sleep().await
+        let wait = Wait::new(self.target(), cost, Duration::MAX);
+        let Some(grant) = wait.at_once() else { return wait.sleep_in_line().await };
+        Ok(grant)
     }
 
     /// [`acquire`](Limiter::acquire) with a deadline. It fails at once if the limiter's own wait is
@@ -223,7 +225,9 @@ impl Limiter {
     #[cfg(feature = "tokio")]
     #[inline]
     pub async fn acquire_within(&self, cost: u64, max_wait: Duration) -> Result<Grant<'_>, Denied> {
-        Wait::new(self.target(), cost, max_wait).sleep().await
+        let wait = Wait::new(self.target(), cost, max_wait);
+        let Some(grant) = wait.at_once() else { return wait.sleep_in_line().await };
+        Ok(grant)
     }
 
     /// Waits until the start of `cost` passes, and then charges as much of it as fits.

@@ -144,8 +144,8 @@ impl Step for TakeSome {
     type Out = Result<Booking, Denied>;
 
     #[inline(always)]
-    fn refusal(out: &Self::Out, _: &impl Cell, _: Nanos) -> Option<Denied> {
-        out.err()
+    fn refusal(out: &Self::Out, cell: &impl Cell, now: Nanos) -> Option<Denied> {
+        out.map_or_else(Some, |booking| Available::refusal(&booking.cost, cell, now))
     }
 
     #[inline]

@@ -136,7 +136,9 @@ impl<'a> Key<'a> {
     #[cfg(feature = "tokio")]
     #[inline]
     pub async fn acquire(self, cost: u64) -> Result<Grant<'a>, Denied> {
-        Wait::new(self.target(), cost, Duration::MAX).sleep().await
+        let wait = Wait::new(self.target(), cost, Duration::MAX);
+        let Some(grant) = wait.at_once() else { return wait.sleep_in_line().await };
+        Ok(grant)
     }
 
     /// See [`Limiter::acquire_within`].
@@ -146,7 +148,9 @@ impl<'a> Key<'a> {
     #[cfg(feature = "tokio")]
     #[inline]
     pub async fn acquire_within(self, cost: u64, max_wait: Duration) -> Result<Grant<'a>, Denied> {
-        Wait::new(self.target(), cost, max_wait).sleep().await
+        let wait = Wait::new(self.target(), cost, max_wait);
+        let Some(grant) = wait.at_once() else { return wait.sleep_in_line().await };
+        Ok(grant)
     }
 
     /// See [`Limiter::acquire_some`].

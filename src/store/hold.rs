@@ -58,6 +58,8 @@ pub(super) struct Site<'a> {
     pub(super) body: Body<'a>,
     pub(super) rule: &'a Rule,
     pub(super) clock: &'a Clock,
+    /// A new hold's time is no earlier than this.
+    pub(super) not_before: Nanos,
     /// For the log, if this is the cell's first use.
     pub(super) seed: u64,
 }
@@ -81,7 +83,7 @@ impl<'a> Site<'a> {
             None => passing.insert(Hold {
                 word: AtomicU64::new(self.word.swap(HELD, AcqRel) ^ self.salt),
                 log: Log::new(self.seed),
-                now: self.clock.read_in_order(),
+                now: self.clock.read_in_order().max(self.not_before),
                 pause: Pause::default(),
                 line: Line::default(),
                 make_up: None,

@@ -13,7 +13,8 @@ use crate::algorithm::{Miss, Need, Step, family};
 use crate::clock::Clock;
 use crate::units::Nanos;
 
-/// A first attempt that missed, and the time that it went by.
+/// A first attempt that missed, and the time that it went by. One that lost a race has always read
+/// the clock.
 #[derive(Clone, Copy)]
 pub(crate) struct Missed {
     pub(crate) miss: Miss,

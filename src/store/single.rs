@@ -99,7 +99,15 @@ impl Single {
     #[inline]
     fn site<'a>(&'a self, rule: &'a Rule) -> Site<'a> {
         let (word, salt) = (&self.written.word, self.salt.load(Acquire));
-        Site { word, salt, body: self.body(), rule, clock: &self.clock, seed: 0 }
+        Site {
+            word,
+            salt,
+            body: self.body(),
+            rule,
+            clock: &self.clock,
+            not_before: Nanos::ZERO,
+            seed: 0,
+        }
     }
 
     #[inline]

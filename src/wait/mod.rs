@@ -61,7 +61,7 @@ impl<'a> Wait<'a> {
 
     /// The grant, if there is no line to join and no need to.
     #[inline(always)]
-    fn at_once(&self) -> Option<Grant<'a>> {
+    pub(crate) fn at_once(self) -> Option<Grant<'a>> {
         let (Claim { target, cost: least }, most) = (self.claim, self.terms.most);
         if least == 0 {
             // It passes whatever stands in the way.
@@ -87,8 +87,9 @@ impl<'a> Wait<'a> {
         waited.map(|()| Grant::new(self.claim.target, parts[0].booking))
     }
 
+    /// The hottest callers spell this out, since a nested future costs as much as the decision.
     #[cfg(feature = "tokio")]
-    #[inline(always)]
+    #[inline]
     pub(crate) async fn sleep(self) -> Result<Grant<'a>, Denied> {
         match self.at_once() {
             Some(grant) => Ok(grant),
@@ -96,11 +97,15 @@ impl<'a> Wait<'a> {
         }
     }
 
+    /// Boxed, or a future that need not wait would be as large as one that does.
     #[cfg(feature = "tokio")]
-    async fn sleep_in_line(self) -> Result<Grant<'a>, Denied> {
-        let (claims, mut parts) = ([self.claim], [Part::default()]);
-        let waited = task::wait(Waiter::new(Stack::new(&claims, &mut parts), self.terms)).await;
-        waited.map(|()| Grant::new(self.claim.target, parts[0].booking))
+    #[cold]
+    pub(crate) fn sleep_in_line(self) -> impl Future<Output = Result<Grant<'a>, Denied>> {
+        Box::pin(async move {
+            let (claims, mut parts) = ([self.claim], [Part::default()]);
+            task::wait(Waiter::new(Stack::new(&claims, &mut parts), self.terms)).await?;
+            Ok(Grant::new(self.claim.target, parts[0].booking))
+        })
     }
 }
 

@@ -193,6 +193,7 @@ impl Leaf {
             body: table.body(index),
             rule: table.rule(index),
             clock: &keys.clock,
+            not_before: keys.tidier.forgot_at(),
             seed: scatter(keys.era().0),
         };
         let out = site.hold(&mut kept, wakes, with);

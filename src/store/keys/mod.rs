@@ -122,7 +122,7 @@ impl Keys {
     ) -> Result<S::Out, Miss> {
         let node = self.root.leaf_of(key);
         let Some(table) = self.readers.read(&node.table) else {
-            return Err(if node.is_split() { Miss::Raced } else { Miss::NeedsLock });
+            return Err(if node.is_split() { Miss::Moving } else { Miss::NeedsLock });
         };
         match table.find(key) {
             Found::Live(index, word) => {
@@ -184,7 +184,7 @@ impl Keys {
         let mut wakes = Wakes::default();
         let (out, now) = loop {
             let (node, mut leaf) = self.root.lock_leaf_of(key);
-            let now = self.tidier.not_before_forgetting(self.clock.read());
+            let now = self.clock.read().max(self.tidier.forgot_at());
             let (index, new_word) = match leaf.index_of(key) {
                 Some(index) => (index, None),
                 None => {

@@ -88,7 +88,7 @@ pub(super) struct Readers<T> {
 impl<T> Readers<T> {
     pub(super) fn new(linger: bool) -> Readers<T> {
         let slots = Slots::new(if cfg!(ratesluice_loom) { 1 } else { 8 });
-        Readers { slots, linger, retired: Mutex::new(Vec::with_capacity(16)) }
+        Readers { slots, linger, retired: Mutex::new(Vec::with_capacity(64)) }
     }
 
     /// The published value. It is `None` also if this thread is ending, or is already reading.
@@ -109,17 +109,33 @@ impl<T> Readers<T> {
 
     /// Publishes `value`, and frees the old one now or later.
     pub(super) fn replace(&self, published: &Published<T>, value: Option<Arc<T>>) {
-        let mut owner = lock(&published.owner);
-        published.address.store(value.as_ref().map_or(NOTHING, address_of), Release);
-        if let Some(old) = std::mem::replace(&mut *owner, value) {
-            lock(&self.retired).push(old);
-            self.free_unread();
+        self.retire(published, value, &mut lock(&self.retired));
+    }
+
+    /// Publishes nothing, if that takes no waiting and no allocation. The caller is its only writer.
+    pub(super) fn try_clear(&self, published: &Published<T>) -> bool {
+        let retired =
+            self.retired.try_lock().ok().filter(|retired| retired.len() < retired.capacity());
+        retired.map(|mut retired| self.retire(published, None, &mut retired)).is_some()
+    }
+
+    /// Frees the old values that no slot names, unless another thread is at it.
+    pub(super) fn try_free(&self) {
+        if let Ok(mut retired) = self.retired.try_lock() {
+            self.free_unread(&mut retired);
         }
     }
 
-    /// Frees the old values that no slot names.
-    pub(super) fn free_unread(&self) {
-        let mut retired = lock(&self.retired);
+    fn retire(&self, published: &Published<T>, value: Option<Arc<T>>, retired: &mut Vec<Arc<T>>) {
+        let mut owner = lock(&published.owner);
+        published.address.store(value.as_ref().map_or(NOTHING, address_of), Release);
+        if let Some(old) = std::mem::replace(&mut *owner, value) {
+            retired.push(old);
+            self.free_unread(retired);
+        }
+    }
+
+    fn free_unread(&self, retired: &mut Vec<Arc<T>>) {
         fence(SeqCst);
         retired.retain(|old| self.slots.name(address_of(old)));
     }

@@ -56,7 +56,8 @@ impl Sizes {
 
     /// Whether a leaf is so small that each thread may keep an old one alive.
     pub(super) fn leaves_are_small(&self) -> bool {
-        self.entry_bytes * LEAST_SHARE <= 4 * LEAF_BYTES
+        // The models cover both kinds of slot.
+        if TINY { self.entry_bytes == 16 } else { self.entry_bytes * LEAST_SHARE <= 4 * LEAF_BYTES }
     }
 
     pub(super) fn quota(&self) -> usize {

@@ -45,11 +45,11 @@ impl Tidier {
         self.forgot_at.fetch_max(now.0, Relaxed);
     }
 
-    /// A key that comes back must not start anew at a time when it still owed, as it would on a
-    /// core whose clock lags.
+    /// A key that comes back must not start anew before this, when it may still have owed, as it
+    /// would on a core whose clock lags.
     #[inline]
-    pub(super) fn not_before_forgetting(&self, now: Nanos) -> Nanos {
-        now.max(Nanos(self.forgot_at.load(Relaxed)))
+    pub(super) fn forgot_at(&self) -> Nanos {
+        Nanos(self.forgot_at.load(Relaxed))
     }
 
     #[inline(always)]
@@ -72,7 +72,7 @@ impl Keys {
             budget = if forgotten == 0 { 0 } else { budget.saturating_sub(forgotten) };
             *cursor = (*cursor | u64::MAX >> node.depth).wrapping_add(1);
             if *cursor == 0 {
-                self.readers.free_unread();
+                self.readers.try_free();
                 return self.tidier.due.store((now + BETWEEN_ROUNDS).0, Relaxed);
             }
         }
@@ -121,8 +121,8 @@ impl Keys {
             leaf.forget_idle(now, self, wakes, drop);
         }
         let forgotten = before - leaf.keys;
-        if leaf.keys == 0 {
-            node.replace(leaf, Leaf::default(), &self.readers);
+        if leaf.keys == 0 && self.readers.try_clear(&node.table) {
+            *leaf = Leaf::default();
         } else if may_allocate && self.is_oversized(node, leaf) {
             self.rebuild(node, leaf, 1, wakes);
         } else if self.is_oversized(node, leaf) {
