@@ -2,6 +2,7 @@
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
+    println!("cargo::rustc-check-cfg=cfg(ratesluice_loom)");
     println!("cargo::rustc-cfg=ratesluice_loom");
     // Not Cargo features, so that `--all-features` cannot turn on the adapters here.
     println!("cargo::rustc-check-cfg=cfg(feature, values(any()))");
