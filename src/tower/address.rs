@@ -106,12 +106,14 @@ impl Addressing {
     pub fn client(&self, extensions: &Extensions, headers: &HeaderMap) -> Option<Address> {
         let peer = match &self.find_peer {
             Some(find_peer) => find_peer(extensions)?.into(),
-            None => peer(extensions)?.into(),
+            None => peer(extensions)?,
         };
-        if self.is_proxy(peer) {
-            return Some(self.forwarded_client(headers).unwrap_or(peer));
-        }
-        Some(peer)
+        Some(self.client_behind(peer, headers))
+    }
+
+    #[inline(always)]
+    pub fn client_behind(&self, peer: Address, headers: &HeaderMap) -> Address {
+        if self.is_proxy(peer) { self.forwarded_client(headers).unwrap_or(peer) } else { peer }
     }
 
     /// The addresses that count as one client: an IPv6 host can pick any within its prefix.
@@ -127,6 +129,7 @@ impl Addressing {
 
     /// Each proxy appends its own peer, so an entry is only as good as the one to its right.
     /// Splitting bytes, not text, keeps a client's garbage on the left from spoiling the line.
+    #[inline]
     fn forwarded_client(&self, headers: &HeaderMap) -> Option<Address> {
         let mut client = None;
         for line in headers.get_all(&X_FORWARDED_FOR).iter().rev() {
@@ -148,15 +151,15 @@ fn mask(prefix_bits: u8) -> u128 {
 }
 
 #[inline(always)]
-fn peer(extensions: &Extensions) -> Option<&SocketAddr> {
-    if let Some(ConnectInfo(peer)) = extensions.get() {
-        return Some(peer);
+pub(super) fn peer(extensions: &Extensions) -> Option<Address> {
+    if let Some(ConnectInfo(peer)) = extensions.get::<ConnectInfo<SocketAddr>>() {
+        return Some(peer.into());
     }
     #[cfg(feature = "tonic")]
     if let Some(connection) = extensions.get::<tonic::transport::server::TcpConnectInfo>() {
-        return connection.remote_addr.as_ref();
+        return connection.remote_addr.as_ref().map(Address::from);
     }
-    extensions.get()
+    extensions.get::<SocketAddr>().map(Address::from)
 }
 
 /// Reads `192.0.2.1` or `2001:db8::1`, with or without a port, brackets or a zone.

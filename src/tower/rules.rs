@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::Response;
+use http::{Request, Response};
 
-use super::address::Addressing;
+use super::address::{Addressing, peer};
 use super::headers::Quota;
 use super::limits::Limits;
 use super::local::Local;
-use super::store::{Answer, Ask, PendingVerdict, Refusal, Verdict};
+use super::store::{Answer, Ask, Refusal, Verdict};
 use super::{
     Decision, Outcome, RateLimitHeaders, RateLimitLayer, RequestGrant, RequestHead, RequestKey,
     Respond, Store,
@@ -36,6 +36,10 @@ pub(super) struct Rules {
     pub settleable: bool,
 }
 
+/// The answer of a shortcut, or `None` if it does not apply. Building a verdict and a ruling costs
+/// twice as much as the decision, so the common admissions go without.
+pub(super) type Tried = Option<Result<(), Denied>>;
+
 /// What a request is asked to pay, and from whose allowance.
 pub(super) struct Charge<'a> {
     key: RequestKey<'a>,
@@ -44,14 +48,9 @@ pub(super) struct Charge<'a> {
 }
 
 impl Charge<'_> {
-    fn into_owned(self) -> Charge<'static> {
+    pub fn into_owned(self) -> Charge<'static> {
         Charge { key: self.key.into_owned(), cost: self.cost }
     }
-}
-
-pub(super) enum Progress<Response> {
-    Ruled(Ruling<Response>),
-    Pending(PendingVerdict, Charge<'static>),
 }
 
 /// What becomes of a request. The rare parts are boxed to keep the common future small.
@@ -76,21 +75,86 @@ impl Rules {
         }
     }
 
+    /// Decides a request by its address, at the cost of 1, unless a closure or an option takes part.
+    /// It lends the request to no unknown code, which would make the compiler copy it once more.
     #[inline(always)]
-    fn cost(&self, request: RequestHead<'_>) -> Option<u64> {
-        let exempt = self.exempt.as_ref().is_some_and(|exempt| exempt(request));
-        (!exempt).then(|| self.cost.as_ref().map_or(1, |cost| cost(request)))
+    pub fn try_by_default<B>(&self, request: &Request<B>) -> Tried {
+        let store = self.plain_store().filter(|_| !self.has_closures())?;
+        let cell = match store {
+            Local::Single(limiter) => limiter.target(),
+            Local::Keyed(_) => {
+                let client =
+                    self.addressing.client_behind(peer(request.extensions())?, request.headers());
+                store.cell(&self.addressing.network_of(client))
+            }
+        };
+        Some(Grant::take(cell, Take(1)).map(drop))
     }
 
-    /// The store, if a charge to it is all there is to admitting a request.
+    /// Tries any charge to a plain store, and reports it if it passes.
+    #[inline(always)]
+    pub fn try_charge(&self, request: RequestHead<'_>, charge: &Charge<'_>) -> Tried {
+        let tried =
+            Grant::take(self.plain_store()?.cell(&charge.key), Take(charge.cost?)).map(drop);
+        if let (Ok(()), Some(hook)) = (tried, &self.hook) {
+            hook(&self.decision(request, charge, &tried.into()));
+        }
+        Some(tried)
+    }
+
+    /// The store, if a request that it admits needs nothing more from it.
     #[inline(always)]
     fn plain_store(&self) -> Option<&Local> {
-        let is_plain = self.hook.is_none() && self.headers.is_none() && !self.settleable;
-        self.limits.sole_local().filter(|_| is_plain)
+        self.limits.sole_local().filter(|_| self.headers.is_none() && !self.settleable)
     }
 
-    /// `refused` is the answer of the plain store, if that has been tried.
-    fn decide(&self, charge: &Charge<'_>, refused: Option<Denied>) -> Answer {
+    #[inline(always)]
+    fn has_closures(&self) -> bool {
+        self.addressing.find_peer.is_some()
+            || self.key.is_some()
+            || self.cost.is_some()
+            || self.exempt.is_some()
+            || self.hook.is_some()
+    }
+
+    #[inline(always)]
+    pub fn charge<'a>(&self, request: RequestHead<'a>) -> Charge<'a> {
+        let exempt = self.exempt.as_ref().is_some_and(|exempt| exempt(request));
+        let cost = (!exempt).then(|| self.cost.as_ref().map_or(1, |cost| cost(request)));
+        if let Some(key) = self.key.as_ref().and_then(|key| key(request)) {
+            return Charge { key, cost };
+        }
+        match request.client_network() {
+            Some(client) => Charge { key: RequestKey::Address(client.to_ip()), cost },
+            None => Charge { key: RequestKey::Unknown, cost },
+        }
+    }
+
+    #[inline]
+    fn decision<'a>(
+        &self,
+        request: RequestHead<'a>,
+        charge: &'a Charge<'_>,
+        verdict: &'a Verdict,
+    ) -> Decision<'a> {
+        Decision {
+            request,
+            key: &charge.key,
+            cost: charge.cost.unwrap_or(0),
+            outcome: match verdict.result {
+                Ok(()) if charge.cost.is_none() => Outcome::Exempt,
+                Ok(()) => Outcome::Admitted,
+                Err(Refusal::Denied(denied)) => Outcome::Refused(denied),
+                Err(Refusal::StoreFailed) => Outcome::StoreFailed,
+            },
+            store_failure: verdict.failure.as_deref(),
+            dry_run: self.dry_run,
+        }
+    }
+
+    /// `refused` is the answer of a shortcut, if one applied.
+    #[inline]
+    pub fn decide(&self, charge: &Charge<'_>, refused: Option<Denied>) -> Answer {
         let Some(cost) = charge.cost else {
             return Answer::Now(Ok(()).into());
         };
@@ -107,48 +171,7 @@ impl Rules {
 }
 
 impl<R> RateLimitLayer<R> {
-    /// Returns `None` if the request goes on with no more ado. That is the hot path, and it is
-    /// kept apart because building a verdict and a ruling costs as much as the decision.
-    #[inline(always)]
-    pub(super) fn rule<B>(&self, request: RequestHead<'_>) -> Option<Progress<Response<B>>>
-    where
-        R: Respond<B>,
-    {
-        let rules = &self.rules;
-        let cost = rules.cost(request);
-        let chosen = rules.key.as_ref().and_then(|key| key(request));
-        let client = if chosen.is_none() { request.client_network() } else { None };
-        let refused = match (rules.plain_store(), cost) {
-            (Some(store), Some(cost)) => {
-                let cell = match client {
-                    Some(client) => store.cell(&client),
-                    None => store.cell(chosen.as_ref().unwrap_or(&RequestKey::Unknown)),
-                };
-                Some(Grant::take(cell, Take(cost)).err()?)
-            }
-            _ => None,
-        };
-        let key = chosen.or(client.map(|client| client.to_ip().into()));
-        let charge = Charge { key: key.unwrap_or(RequestKey::Unknown), cost };
-        Some(self.rule_in_full(request, charge, refused))
-    }
-
-    #[inline(never)]
-    fn rule_in_full<B>(
-        &self,
-        request: RequestHead<'_>,
-        charge: Charge<'_>,
-        refused: Option<Denied>,
-    ) -> Progress<Response<B>>
-    where
-        R: Respond<B>,
-    {
-        match self.rules.decide(&charge, refused) {
-            Answer::Now(verdict) => Progress::Ruled(self.conclude(request, &charge, verdict)),
-            Answer::Later(verdict) => Progress::Pending(verdict, charge.into_owned()),
-        }
-    }
-
+    #[inline]
     pub(super) fn conclude<B>(
         &self,
         request: RequestHead<'_>,
@@ -159,19 +182,7 @@ impl<R> RateLimitLayer<R> {
         R: Respond<B>,
     {
         let rules = &self.rules;
-        let decision = || Decision {
-            request,
-            key: &charge.key,
-            cost: charge.cost.unwrap_or(0),
-            outcome: match verdict.result {
-                Ok(()) if charge.cost.is_none() => Outcome::Exempt,
-                Ok(()) => Outcome::Admitted,
-                Err(Refusal::Denied(denied)) => Outcome::Refused(denied),
-                Err(Refusal::StoreFailed) => Outcome::StoreFailed,
-            },
-            store_failure: verdict.failure.as_deref(),
-            dry_run: rules.dry_run,
-        };
+        let decision = || rules.decision(request, charge, &verdict);
         if let Some(hook) = &rules.hook {
             hook(&decision());
         }

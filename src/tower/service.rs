@@ -10,8 +10,8 @@ use pin_project_lite::pin_project;
 use tower_service::Service;
 
 use super::headers::Quota;
-use super::rules::{Charge, Progress, Ruling};
-use super::store::PendingVerdict;
+use super::rules::{Charge, Ruling, Tried};
+use super::store::{Answer, PendingVerdict};
 use super::{EmptyBody, RateLimitLayer, RequestHead, Respond};
 
 /// A service behind a [`RateLimitLayer`].
@@ -26,13 +26,37 @@ impl<S, R> RateLimit<S, R> {
         RateLimit { inner, layer: Arc::new(layer) }
     }
 
-    /// Moves the instance that `poll_ready` prepared into a future, and keeps a clone.
-    fn take_ready(&mut self) -> RateLimit<S, R>
+    #[inline(never)]
+    fn call_in_full<ReqBody, ResBody>(
+        &mut self,
+        request: Request<ReqBody>,
+        tried: Tried,
+    ) -> RateLimitFuture<S, ReqBody, R>
     where
-        S: Clone,
+        S: Service<Request<ReqBody>, Response = Response<ResBody>> + Clone,
+        R: Respond<ResBody>,
     {
-        let clone = self.clone();
-        mem::replace(self, clone)
+        let rules = &self.layer.rules;
+        let head = RequestHead::new(&request, &rules.addressing);
+        let charge = rules.charge(head);
+        let refused = match tried.or_else(|| rules.try_charge(head, &charge)) {
+            Some(Ok(())) => return RateLimitFuture::serving(self.inner.call(request)),
+            Some(Err(denied)) => Some(denied),
+            None => None,
+        };
+        let state = match rules.decide(&charge, refused) {
+            Answer::Now(verdict) => {
+                let ruling = self.layer.conclude(head, &charge, verdict);
+                State::after(ruling, &mut self.inner, request)
+            }
+            Answer::Later(verdict) => {
+                let charge = charge.into_owned();
+                // The future takes the instance that `poll_ready` prepared, and a clone stays.
+                let service = mem::replace(self, self.clone());
+                State::Deciding { verdict, held: Some(Box::new(Held { service, request, charge })) }
+            }
+        };
+        RateLimitFuture { state }
     }
 }
 
@@ -52,16 +76,10 @@ where
 
     #[inline]
     fn call(&mut self, request: Request<ReqBody>) -> Self::Future {
-        let head = RequestHead::new(&request, &self.layer.rules.addressing);
-        let state = match self.layer.rule(head) {
-            None => State::Serving { response: self.inner.call(request), quota: None },
-            Some(Progress::Ruled(ruling)) => State::after(ruling, &mut self.inner, request),
-            Some(Progress::Pending(verdict, charge)) => {
-                let held = Held { service: self.take_ready(), request, charge };
-                State::Deciding { verdict, held: Some(Box::new(held)) }
-            }
-        };
-        RateLimitFuture { state }
+        match self.layer.rules.try_by_default(&request) {
+            Some(Ok(())) => RateLimitFuture::serving(self.inner.call(request)),
+            tried => self.call_in_full(request, tried),
+        }
     }
 }
 
@@ -111,8 +129,15 @@ struct Held<S, ReqBody, R> {
     charge: Charge<'static>,
 }
 
+impl<S: Service<Request<ReqBody>>, ReqBody, R> RateLimitFuture<S, ReqBody, R> {
+    #[inline(always)]
+    fn serving(response: S::Future) -> Self {
+        RateLimitFuture { state: State::Serving { response, quota: None } }
+    }
+}
+
 impl<S: Service<Request<ReqBody>>, ReqBody, R> State<S, ReqBody, R> {
-    #[inline(never)]
+    #[inline]
     fn after(ruling: Ruling<S::Response>, inner: &mut S, mut request: Request<ReqBody>) -> Self {
         match ruling {
             Ruling::Pass { quota, grant } => {

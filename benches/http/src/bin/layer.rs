@@ -22,8 +22,8 @@ use tower_governor::GovernorLayer;
 use tower_governor::governor::GovernorConfigBuilder;
 use tower_governor::key_extractor::SmartIpKeyExtractor;
 
-const ROUNDS: usize = 51;
-const CALLS: u32 = 20_000;
+const ROUNDS: usize = 31;
+const CALLS: u32 = 10_000;
 const PER_SECOND: u64 = 10;
 /// More than a run can spend, so that every request is admitted.
 const BURST: u32 = 1_000_000_000;
@@ -87,6 +87,20 @@ where
     start.elapsed().as_secs_f64() * 1e9 / f64::from(CALLS)
 }
 
+/// The mean of `measure` at the four 16-byte offsets of the stack within a cache line. A request
+/// is copied a line at a time, and the offset that a process happens to get can add 10 ns.
+fn over_stack_offsets(measure: &mut dyn FnMut() -> f64) -> f64 {
+    #[inline(never)]
+    fn padded<const WORDS: usize>(measure: &mut dyn FnMut() -> f64) -> f64 {
+        let padding = [0_u128; WORDS];
+        let nanos = measure();
+        black_box(&padding);
+        nanos
+    }
+    [padded::<1>, padded::<2>, padded::<3>, padded::<4>].map(|at| at(measure)).iter().sum::<f64>()
+        / 4.0
+}
+
 /// The part of the layer's cost that is the store's decision.
 fn nanos_per_decision(store: &Keyed<IpAddr>, clients: u32) -> f64 {
     let start = Instant::now();
@@ -96,23 +110,27 @@ fn nanos_per_decision(store: &Keyed<IpAddr>, clients: u32) -> f64 {
     start.elapsed().as_secs_f64() * 1e9 / f64::from(CALLS)
 }
 
-fn compare<S>(case: &str, requests: &Requests, mut theirs: S)
-where
+fn compare<S>(
+    case: &str,
+    requests: &Requests,
+    configure: fn(RateLimitLayer) -> RateLimitLayer,
+    mut theirs: S,
+) where
     S: Service<Request<()>, Response = Response<Body>, Error = Infallible> + Clone,
 {
     let store = Keyed::new(Policy::token_bucket(Rate::per_second(PER_SECOND), BURST.into()));
-    let mut layer = RateLimitLayer::new(store.clone());
-    if requests.borrow()[0].headers().contains_key("x-forwarded-for") {
-        layer = layer.trust_proxy(PROXY.into());
-    }
-    let mut ours = layer.layer(Recycle(requests));
+    let mut ours = configure(RateLimitLayer::new(store.clone())).layer(Recycle(requests));
     let clients = requests.borrow().len() as u32;
 
     for (cloned, service) in [(false, "kept"), (true, "cloned")] {
         let round = |_| {
-            let bare = nanos_per_request(&mut Recycle(requests), requests, cloned);
-            let ours = nanos_per_request(&mut ours, requests, cloned) - bare;
-            let theirs = nanos_per_request(&mut theirs, requests, cloned) - bare;
+            let bare = over_stack_offsets(&mut || {
+                nanos_per_request(&mut Recycle(requests), requests, cloned)
+            });
+            let ours =
+                over_stack_offsets(&mut || nanos_per_request(&mut ours, requests, cloned)) - bare;
+            let theirs =
+                over_stack_offsets(&mut || nanos_per_request(&mut theirs, requests, cloned)) - bare;
             [ours, nanos_per_decision(&store, clients), theirs, ours / theirs]
         };
         let rounds = Vec::from_iter((0..ROUNDS).map(round));
@@ -134,11 +152,20 @@ fn main() {
     for clients in [1, 1_000, 10_000] {
         let requests = requests(clients, false);
         let theirs = GovernorLayer::new(config.finish().unwrap()).layer(Recycle(&requests));
-        compare(&clients.to_string(), &requests, theirs);
+        compare(&clients.to_string(), &requests, |layer| layer, theirs);
     }
+
+    let direct = requests(1_000, false);
+    let theirs = GovernorLayer::new(config.finish().unwrap()).layer(Recycle(&direct));
+    compare(
+        "1000, ours with a hook",
+        &direct,
+        |layer| layer.on_decision(|decision| _ = black_box(decision)),
+        theirs,
+    );
 
     let requests = requests(1_000, true);
     let config = config.key_extractor(SmartIpKeyExtractor).finish();
     let theirs = GovernorLayer::new(config.unwrap()).layer(Recycle(&requests));
-    compare("1000, by a proxy", &requests, theirs);
+    compare("1000, by a proxy", &requests, |layer| layer.trust_proxy(PROXY.into()), theirs);
 }
