@@ -25,7 +25,9 @@ fn new_rate_racing_a_decision() {
 fn new_rate_racing_a_refusal() {
     let model = Model::with_preemptions(3)
         .catches(NoSecondLook(WORD), NO_SUCH_ORDER)
-        .catches(Relaxed("algorithm/token_bucket.rs"), NO_SUCH_ORDER);
+        .catches(Relaxed("algorithm/token_bucket.rs"), NO_SUCH_ORDER)
+        .catches(Relaxed(SINGLE), NO_SUCH_ORDER)
+        .catches(Relaxed("algorithm/rule.rs"), NO_SUCH_ORDER);
     Race::on("token-bucket 1/s burst 2")
         .after(&[Advance(1000), Take(2)])
         .thread(&[SetPolicy("token-bucket 7/s burst 3")])

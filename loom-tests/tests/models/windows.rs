@@ -80,11 +80,12 @@ fn sliding_window_with_a_stalled_turnover() {
 /// A refusal reads the records, and writes nothing that would show it to be torn.
 #[test]
 fn sliding_window_refusal_racing_a_turnover() {
+    let model = Model::with_preemptions(2).catches(Relaxed(WORD), NO_SUCH_ORDER);
     Race::on("sliding-window 3/2s slots 2")
         .after(&[Take(1), Advance(1000), Take(2), Advance(1500)])
         .thread(&[Take(1), Advance(1000), Take(2)])
         .thread(&[Peek(3)])
-        .check(3..=3, Model::with_preemptions(2).catches(Relaxed(WORD), NO_SUCH_ORDER));
+        .check(3..=3, model.catches(Relaxed(RING), NO_SUCH_ORDER));
 }
 
 /// The reservation may begin to move the ring to its turn, lose a race, and then be refused.
