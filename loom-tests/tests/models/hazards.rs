@@ -23,6 +23,20 @@ fn a_table_is_replaced_while_it_is_read() {
         .check(2..=2, model);
 }
 
+/// Here a window's table counts as large, so a slot lets go of it after each reading.
+#[test]
+fn a_large_table_is_replaced_while_it_is_read() {
+    let model = Model::with_preemptions(3)
+        .catches(NoFence(PUBLISHED), UNORDERED)
+        .catches(Relaxed(PUBLISHED), UNORDERED);
+    Race::on("fixed-window 2/2s")
+        .keyed(4)
+        .after(&[Take(1)])
+        .thread(&[SetPolicy("fixed-window 3/2s")])
+        .thread(&[Peek(1)])
+        .check(2..=2, model);
+}
+
 /// The reader keeps the first table by its slot, and may follow the key into the second, which only
 /// an `Arc` keeps.
 #[test]

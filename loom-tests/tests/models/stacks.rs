@@ -54,6 +54,21 @@ fn stacks_in_opposite_orders() {
     assert_eq!(passed, BTreeSet::from([[0, 0], [0, 1], [1, 0]]));
 }
 
+/// More than two claims take another path. Two of these are on one cell, and come back together.
+#[test]
+fn a_long_stack_loses_its_race() {
+    let passed = Model::with_preemptions(3).catches_split_commit().check(|| {
+        let (window, bucket) = pair("sliding-window 2/2s slots 2", "token-bucket 1/s burst 1");
+        let other = spawn(&bucket, |bucket| u64::from(bucket.try_acquire(1).is_ok()));
+        let claims = [window.claim(1), bucket.claim(1), window.claim(1)];
+        let stack = u64::from(try_acquire_all(claims).is_ok());
+        assert_total(stack + other.join() + bucket.available(), 1..=1);
+        assert_total(2 * stack + window.available(), 2..=2);
+        stack
+    });
+    assert_eq!(passed, BTreeSet::from([0, 1]));
+}
+
 /// A charge from before a reset must not be given back out of what was granted after it.
 #[test]
 fn an_undo_racing_a_reset() {
