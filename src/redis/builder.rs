@@ -17,7 +17,8 @@ pub enum Outage {
     Refuse,
     /// They pass, and are not counted.
     Allow,
-    /// Each process applies this policy by itself, key by key. Give it one instance's share of the limit.
+    /// Each process applies this policy by itself, key by key. Give it one instance's share of the
+    /// limit.
     Fallback(Policy),
 }
 
@@ -64,7 +65,8 @@ pub(super) struct Hook(pub Box<dyn Fn(&StoreError) + Send + Sync>);
 impl RedisStore {
     /// Starts on the limit called `name`, which all who use that name on this store share.
     ///
-    /// Their policies may differ, as in a rolling deploy: what one has used counts against the others.
+    /// Their policies may differ, as in a rolling deploy: what one has used counts against the
+    /// others.
     pub fn limiter(&self, name: impl Into<String>, policy: Policy) -> RedisBuilder {
         RedisBuilder {
             store: self.clone(),
@@ -83,15 +85,17 @@ impl RedisBuilder {
         RedisBuilder { outage, ..self }
     }
 
-    /// Calls `hook` for each call to Redis that fails, in the background too, whatever the outage rule.
+    /// Calls `hook` for each call to Redis that fails, in the background too, whatever the outage
+    /// rule.
     pub fn on_failure(self, hook: impl Fn(&StoreError) + Send + Sync + 'static) -> RedisBuilder {
         RedisBuilder { on_failure: Hook(Box::new(hook)), ..self }
     }
 
-    /// Decides in process where it can, from knowledge that is at most `hold` old. 200 ms suits most uses.
+    /// Decides in process where it can, from knowledge that is at most `hold` old. 200 ms suits
+    /// most uses.
     ///
-    /// Under any policy, a refusal is remembered, so that a flood does not reach Redis. A token bucket
-    /// in demand also leases allowance in batches, ahead of need. The fleet stays within
+    /// Under any policy, a refusal is remembered, so that a flood does not reach Redis. A token
+    /// bucket in demand also leases allowance in batches, ahead of need. The fleet stays within
     /// `burst + rate × T` whatever crashes, at this price:
     ///
     /// - Leases that are not spent in time are lost: at most two per process and key.

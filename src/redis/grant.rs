@@ -34,7 +34,8 @@ pub(super) enum Charge {
 }
 
 impl Charge {
-    /// For a lease's share, since a bucket is corrected without finding the booking, and for no cost at all.
+    /// For a lease's share, since a bucket is corrected without finding the booking, and for no
+    /// cost at all.
     pub const UNBOOKED: Charge = Charge::Redis(Booking::NONE);
 }
 
@@ -72,7 +73,8 @@ impl RedisReservation {
         self.delay
     }
 
-    /// Gives the cost back before the turn, as [`Reservation::cancel`](crate::Reservation::cancel) does.
+    /// Gives the cost back before the turn, as [`Reservation::cancel`](crate::Reservation::cancel)
+    /// does.
     ///
     /// If it fails or is [cancelled](RedisLimiter#cancelling), the charge may stand.
     pub async fn cancel(self) -> Result<(), StoreError> {

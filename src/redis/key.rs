@@ -1,7 +1,8 @@
 //! From a limiter's name and a user's key to Redis keys, one to one.
 //!
-//! Text is escaped so that it holds no `:`, which joins parts, no brace, which would end a cluster's
-//! hash tag, and no `%` but before two hex digits. That leaves `%` and a later letter to mark other types.
+//! Text is escaped so that it holds no `:`, which joins parts, no brace, which would end a
+//! cluster's hash tag, and no `%` but before two hex digits. That leaves `%` and a later letter to
+//! mark other types.
 
 use std::net::IpAddr;
 
@@ -13,7 +14,8 @@ const LONGEST_KEY: usize = 128;
 /// A key that every process and every build spells the same way, which `Hash` does not promise.
 ///
 /// Text and bytes, unsigned integers, IP addresses and pairs of these are keys. A key of one of
-/// those kinds never equals a key of another: `"7"` is not `7`. For a type of your own, pass its bytes.
+/// those kinds never equals a key of another: `"7"` is not `7`. For a type of your own, pass its
+/// bytes.
 pub trait StableKey: Spell {}
 
 impl<K: Spell + ?Sized> StableKey for K {}

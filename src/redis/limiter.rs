@@ -17,14 +17,16 @@ use super::wait::Line;
 use super::{AcquireError, RedisGrant, RedisReservation, StoreError, key};
 use crate::{Key, Policy, Status};
 
-/// A limit shared by all who use its name on one store, or one key of such a limit. Clones share the local state.
+/// A limit shared by all who use its name on one store, or one key of such a limit. Clones share
+/// the local state.
 ///
 /// The verbs mean what they do on a [`Limiter`](crate::Limiter), to the microsecond. Those that
 /// acquire follow the [outage rule](super::Outage) when Redis fails; the others return the failure.
 ///
 /// # Cancelling
 ///
-/// A call that is dropped, or times out, while Redis is answering it takes effect once or not at all.
+/// A call that is dropped, or times out, while Redis is answering it takes effect once or not at
+/// all.
 ///
 /// ```no_run
 /// # async fn call(store: ratesluice::redis::RedisStore) -> Result<(), Box<dyn std::error::Error>> {
@@ -69,7 +71,8 @@ impl RedisLimiter {
         self.grant(Want::Turn(Take::exactly(cost, Duration::ZERO))).await
     }
 
-    /// Charges as much of `cost` as fits now. If [cancelled](Self#cancelling), it may have been charged.
+    /// Charges as much of `cost` as fits now. If [cancelled](Self#cancelling), it may have been
+    /// charged.
     pub async fn try_acquire_some(
         &self,
         cost: RangeInclusive<u64>,
@@ -78,8 +81,8 @@ impl RedisLimiter {
         self.grant(Want::Turn(Take { least, most, ..Take::default() })).await
     }
 
-    /// Books the earliest turn, if it is at most `max_wait` away. If [cancelled](Self#cancelling), it may
-    /// have been booked.
+    /// Books the earliest turn, if it is at most `max_wait` away. If [cancelled](Self#cancelling),
+    /// it may have been booked.
     pub async fn reserve(
         &self,
         cost: u64,
@@ -88,7 +91,8 @@ impl RedisLimiter {
         self.decide(Want::Turn(Take::exactly(cost, max_wait))).await.result
     }
 
-    /// Waits until `cost` is granted. It is cancelled as [`acquire_within`](Self::acquire_within) is.
+    /// Waits until `cost` is granted. It is cancelled as [`acquire_within`](Self::acquire_within)
+    /// is.
     pub async fn acquire(&self, cost: u64) -> Result<RedisGrant, AcquireError> {
         self.acquire_within(cost, Duration::MAX).await
     }
@@ -126,7 +130,8 @@ impl RedisLimiter {
         self.overrule(Verb::Pause(duration)).await
     }
 
-    /// Forgets what was used, and any pause. If [cancelled](Self#cancelling), it may have taken effect.
+    /// Forgets what was used, and any pause. If [cancelled](Self#cancelling), it may have taken
+    /// effect.
     pub async fn reset(&self) -> Result<(), StoreError> {
         self.fallback().inspect(|key| key.reset());
         self.overrule(Verb::Reset).await

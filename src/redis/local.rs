@@ -14,7 +14,8 @@ pub(super) struct Local {
     /// What is left of the oldest lease, and when that is void.
     stock: AtomicU64,
     void_at: AtomicU64,
-    /// The refusal that stands while there is no lease. A torn reading mixes two that were just made.
+    /// The refusal that stands while there is no lease. A torn reading mixes two that were just
+    /// made.
     refused_until: AtomicU64,
     refused_cost: AtomicU64,
     retry_at: AtomicU64,
@@ -26,7 +27,8 @@ pub(super) struct Local {
 impl Local {
     #[inline]
     pub fn decide(&self, cost: u64, now: Nanos) -> Option<Result<(), Denied>> {
-        // Acquire, with Release in `edit`: who sees a newer lease's expiry cannot spend the older one's units.
+        // Acquire, with Release in `edit`: who sees a newer lease's expiry cannot spend the older
+        // one's units.
         if now.0 < self.void_at.load(Acquire)
             && self.stock.fetch_update(Relaxed, Relaxed, |stock| stock.checked_sub(cost)).is_ok()
         {

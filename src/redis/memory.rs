@@ -1,4 +1,5 @@
-//! What the local tier knows of one key: its leases, its demand, and Redis's last refusal or failure.
+//! What the local tier knows of one key: its leases, its demand, and Redis's last refusal or
+//! failure.
 
 use std::collections::VecDeque;
 

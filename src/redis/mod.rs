@@ -17,8 +17,8 @@
 //! ```
 //!
 //! A decision is one atomic script and one round trip, on the server's clock. To decide in process
-//! instead, see [`RedisBuilder::local_tier`]; for what happens without a server, [`Outage`]. All calls
-//! need a tokio runtime with I/O and time enabled.
+//! instead, see [`RedisBuilder::local_tier`]; for what happens without a server, [`Outage`]. All
+//! calls need a tokio runtime with I/O and time enabled.
 
 mod builder;
 mod decide;

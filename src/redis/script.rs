@@ -51,7 +51,8 @@ pub(super) struct Take {
     /// Zero only looks.
     pub most: u64,
     pub max_wait: Duration,
-    /// What passing adds to the cost that waits in a leaky bucket. Negative for a caller who is counted already.
+    /// What passing adds to the cost that waits in a leaky bucket. Negative for a caller who is
+    /// counted already.
     pub joining: i64,
     /// For how long the charge may be held before it is spent.
     pub hold: Duration,

@@ -1,4 +1,5 @@
-//! The connection: made on first use, replaced when it breaks, and never made to run a command twice.
+//! The connection: made on first use, replaced when it breaks, and never made to run a command
+//! twice.
 
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -65,7 +66,8 @@ struct Dial {
 }
 
 impl RedisStore {
-    /// The server at `url`, such as `redis://user:password@host:6379/0`. Only a bad URL is an error.
+    /// The server at `url`, such as `redis://user:password@host:6379/0`. Only a bad URL is an
+    /// error.
     pub fn open(url: &str) -> Result<RedisStore, StoreError> {
         let client = address(url).and_then(Client::open);
         RedisStore::new(client.map(Box::new).map(Target::Server))
@@ -91,7 +93,8 @@ impl RedisStore {
         Ok(RedisStore { link: Arc::new(link), timeout: DEFAULT_TIMEOUT })
     }
 
-    /// How long a call may take, connecting included, in limiters made from now on. The default is 500 ms.
+    /// How long a call may take, connecting included, in limiters made from now on. The default is
+    /// 500 ms.
     #[must_use]
     pub fn timeout(self, timeout: Duration) -> RedisStore {
         RedisStore { timeout: timeout.min(HORIZON), ..self }

@@ -1,12 +1,12 @@
 //! The local tier: a token bucket's allowance is leased in batches and spent in process.
 //!
 //! **Bound.** A lease is void `life` after it was *asked for*, and Redis charges it as if all of it
-//! were spent at the end of its life. So each unit is spent no earlier than Redis found room for it,
-//! and no later than Redis starts to refill it, and any interval `T` grants at most
+//! were spent at the end of its life. So each unit is spent no earlier than Redis found room for
+//! it, and no later than Redis starts to refill it, and any interval `T` grants at most
 //! `burst + rate × T`. Nothing is ever given back, so a crash can only waste.
 //!
-//! **Size.** A lease covers the demand of one `batch`, a third of its life. It is fetched while the one
-//! before is being spent, waits one batch, is spent in the next, and has the third in hand.
+//! **Size.** A lease covers the demand of one `batch`, a third of its life. It is fetched while the
+//! one before is being spent, waits one batch, is spent in the next, and has the third in hand.
 
 use std::time::Duration;
 
@@ -49,7 +49,8 @@ impl Tier {
         };
         // Charging a lease ahead takes `rate × life` out of the burst.
         let life = hold.min(time_for(policy.limit() / 2));
-        // One process must be able to take the whole rate, and a little of a burst that refills slowly.
+        // One process must be able to take the whole rate, and a little of a burst that refills
+        // slowly.
         let largest_lease = match policy.algorithm() {
             Algorithm::TokenBucket => {
                 saturate(u128::from(life.0) * count / period / 2).max(policy.limit() / 64)

@@ -1,9 +1,9 @@
 //! Waiting for a turn.
 //!
-//! If every waiter booked a turn, those who gave up would leave the limiter shut with nobody waiting.
-//! So a process's waiters stand in a line here, and only the first asks Redis. It books a turn once
-//! that is near, or once it has waited as long as it was told to. The latter takes a turn however far
-//! off, so that neither a large cost nor a slow process starves.
+//! If every waiter booked a turn, those who gave up would leave the limiter shut with nobody
+//! waiting. So a process's waiters stand in a line here, and only the first asks Redis. It books a
+//! turn once that is near, or once it has waited as long as it was told to. The latter takes a turn
+//! however far off, so that neither a large cost nor a slow process starves.
 
 use std::time::Duration;
 
@@ -20,10 +20,12 @@ use crate::{Algorithm, Denied, Reason};
 /// Longer than a timer's tick and a round trip, so that turns follow each other without a gap.
 const NEAR: Duration = Duration::from_millis(10);
 
-/// How soon the first waiter notices a credit or a reset. It must be below the script's `WAITING_LAPSE`.
+/// How soon the first waiter notices a credit or a reset. It must be below the script's
+/// `WAITING_LAPSE`.
 const LOOK_AGAIN: Duration = Duration::from_millis(500);
 
-/// It holds the last failure, which also answers those who stood behind, or each would time out in turn.
+/// It holds the last failure, which also answers those who stood behind, or each would time out in
+/// turn.
 pub(super) type Line = Mutex<Option<(Instant, StoreError)>>;
 
 /// A cost that counts against a leaky bucket's capacity until it has a turn, or is dropped.

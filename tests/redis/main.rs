@@ -1,7 +1,7 @@
 //! The Redis tier, against real servers that these tests start on loopback.
 //!
-//! Tests that need a server are ignored unless asked for, with `--include-ignored`. `REDIS_SERVER` names
-//! the program to run; the default is `redis-server`.
+//! Tests that need a server are ignored unless asked for, with `--include-ignored`. `REDIS_SERVER`
+//! names the program to run; the default is `redis-server`.
 
 #![cfg(feature = "redis")]
 

@@ -1,4 +1,5 @@
-//! Stands between a limiter and its server, to set the script's clock, count its calls and lose its replies.
+//! Stands between a limiter and its server, to set the script's clock, count its calls and lose its
+//! replies.
 
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};

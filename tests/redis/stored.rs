@@ -11,7 +11,8 @@ fn doubles(numbers: &[f64]) -> Vec<u8> {
     numbers.iter().flat_map(|number| number.to_le_bytes()).collect()
 }
 
-/// Version 1 of the stored form, as docs/distributed.md gives it. Every later release must read this.
+/// Version 1 of the stored form, as docs/distributed.md gives it. Every later release must read
+/// this.
 #[tokio::test]
 #[ignore = "needs a Redis server"]
 async fn version_1_is_written_and_read() {

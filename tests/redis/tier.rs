@@ -75,7 +75,8 @@ async fn a_lease_is_void_after_its_life() {
     assert_eq!(denial(limiter.try_acquire(1).await).reason(), Reason::Paused);
 }
 
-/// The worst case for the bound: leases are held while the bucket refills, then spent along with all of it.
+/// The worst case for the bound: leases are held while the bucket refills, then spent along with
+/// all of it.
 #[tokio::test]
 #[ignore = "needs a Redis server"]
 async fn leases_count_against_the_burst() {

@@ -106,8 +106,8 @@ async fn trypema(server: &Server) -> Contender {
     })
 }
 
-/// The crate blocks, and connects anew for each call. Its script alone, caught from the slow log and
-/// sent on a kept connection, is the harder peer.
+/// The crate blocks, and connects anew for each call. Its script alone, caught from the slow log
+/// and sent on a kept connection, is the harder peer.
 fn redis_rate(server: &Server, connection: &MultiplexedConnection) -> [Contender; 2] {
     let limiter = redis_rate::Limiter::new(redis_rate_client::Client::open(server.url()).unwrap());
     let allows = move |key: &str| {

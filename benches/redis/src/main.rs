@@ -26,7 +26,8 @@ fn median(mut samples: Vec<f64>) -> f64 {
     samples[samples.len() / 2]
 }
 
-/// The scripts run since the last call, and the microseconds of CPU that the whole server has used so far.
+/// The scripts run since the last call, and the microseconds of CPU that the whole server has used
+/// so far.
 fn take_usage(server: &Server) -> (f64, f64) {
     let info: redis::InfoDict = server.query(("INFO", "commandstats", "cpu"));
     server.run(("CONFIG", "RESETSTAT"));

@@ -1,6 +1,7 @@
 -- Reads the call, the time and the key's state. docs/distributed.md gives the stored form.
 --
--- The state names the rule by which it drains (`rule`, `a`, `b`), so a caller with another policy can read it.
+-- The state names the rule by which it drains (`rule`, `a`, `b`), so a caller with another policy can read
+-- it.
 
 local VERSION, LAYOUT = 1, '<BBdddddddddddd'
 local BUCKET, SLIDING_LOG, SLIDING_WINDOW, FIXED_WINDOW, WEIGHTED_WINDOW = 1, 2, 3, 4, 5
