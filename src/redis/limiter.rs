@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::ops::RangeInclusive;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -38,6 +39,8 @@ use crate::{Key, Policy, Status};
 /// ```
 #[derive(Clone)]
 pub struct RedisLimiter(pub(super) Arc<Cell>);
+
+type Pending<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
 /// In this order, the words that a leased grant writes lie beside the `Arc`'s count, which it also
 /// writes, and away from `limit`, which it only reads.
@@ -143,8 +146,10 @@ impl RedisLimiter {
         reply.map(drop)
     }
 
-    async fn grant(&self, want: Want) -> Result<RedisGrant, AcquireError> {
-        self.decide(want).await.result.map(RedisReservation::into_grant)
+    /// Boxed, so that `try_acquire` stays small enough to be inlined.
+    #[inline(never)]
+    fn grant(&self, want: Want) -> Pending<'_, Result<RedisGrant, AcquireError>> {
+        Box::pin(async move { self.decide(want).await.result.map(RedisReservation::into_grant) })
     }
 
     pub(super) async fn run(&self, verb: Verb) -> Result<Reply, StoreError> {
