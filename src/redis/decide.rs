@@ -69,7 +69,9 @@ impl RedisLimiter {
         let most = want.take().most.min(self.policy().limit());
         let result = match self.fallback() {
             Some(key) => Box::pin(self.fall_back(key, want, spent)).await.map_err(Into::into),
-            None if self.0.limit.outage == Outage::Allow => Ok(self.at_once(most, Charge::Nowhere)),
+            None if self.0.limit.outage == Outage::Allow => {
+                Ok(self.at_once(most, Some(Charge::Nowhere)))
+            }
             None => Err(failure.clone().into()),
         };
         Decision { result, status: None, failure: Some(failure) }
@@ -99,11 +101,11 @@ impl RedisLimiter {
             Want::Turn(_) => {
                 let turn = key.reserve(least, max_wait)?.into_owned();
                 let delay = turn.delay();
-                let booked = self.at_once(least, Charge::FallbackTurn(turn.into()));
+                let booked = self.at_once(least, Some(Charge::FallbackTurn(turn)));
                 return Ok(RedisReservation { delay, ..booked });
             }
         };
-        Ok(self.at_once(grant.cost(), Charge::Fallback(grant.into_owned().into())))
+        Ok(self.at_once(grant.cost(), Some(Charge::Fallback(grant.into_owned()))))
     }
 
     pub(super) fn check_cost(&self, take: Take) -> Result<(), Denied> {
@@ -116,19 +118,19 @@ impl RedisLimiter {
     pub(super) fn ruling(&self, reply: Reply) -> Ruling {
         let booked = |delay| RedisReservation {
             delay,
-            ..self.at_once(reply.cost, Charge::Redis(reply.booking))
+            ..self.at_once(reply.cost, Some(Charge::Redis(reply.booking)))
         };
         Ruling { turn: reply.turn.map(booked), status: Some(reply.status) }
     }
 
     pub(super) fn local_ruling(&self, cost: u64, decided: Result<(), Denied>) -> Ruling {
-        let turn = decided.map(|()| self.at_once(cost, Charge::UNBOOKED));
+        let turn = decided.map(|()| self.at_once(cost, None));
         Ruling { turn, status: None }
     }
 
     #[inline]
-    pub(super) fn at_once(&self, cost: u64, charge: Charge) -> RedisReservation {
-        let grant = RedisGrant { limiter: self.clone(), cost, charge };
+    pub(super) fn at_once(&self, cost: u64, charge: Option<Charge>) -> RedisReservation {
+        let grant = RedisGrant { limiter: self.clone(), cost, charge: charge.map(Box::new) };
         RedisReservation { grant, delay: Duration::ZERO }
     }
 }

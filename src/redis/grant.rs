@@ -13,7 +13,9 @@ use crate::{OwnedGrant, OwnedReservation};
 pub struct RedisGrant {
     pub(super) limiter: RedisLimiter,
     pub(super) cost: u64,
-    pub(super) charge: Charge,
+    /// `None` for a lease's share, since a bucket is corrected without finding the booking, and for
+    /// no cost at all. The box keeps that hot case small.
+    pub(super) charge: Option<Box<Charge>>,
 }
 
 /// A turn that may lie ahead. Dropping it keeps the charge.
@@ -28,15 +30,9 @@ pub struct RedisReservation {
 #[derive(Debug)]
 pub(super) enum Charge {
     Redis(Booking),
-    Fallback(Box<OwnedGrant>),
-    FallbackTurn(Box<OwnedReservation>),
+    Fallback(OwnedGrant),
+    FallbackTurn(OwnedReservation),
     Nowhere,
-}
-
-impl Charge {
-    /// For a lease's share, since a bucket is corrected without finding the booking, and for no
-    /// cost at all.
-    pub const UNBOOKED: Charge = Charge::Redis(Booking::NONE);
 }
 
 impl RedisGrant {
@@ -51,6 +47,7 @@ impl RedisGrant {
     /// [cancelled](RedisLimiter#cancelling), either cost may stand.
     pub async fn settle(self, actual: u64) -> Result<(), StoreError> {
         let RedisGrant { limiter, cost, charge } = self;
+        let charge = charge.map_or(Charge::Redis(Booking::NONE), |charge| *charge);
         match (charge, actual.cmp(&cost)) {
             (Charge::Nowhere, _) | (_, Ordering::Equal) => {}
             (Charge::Fallback(grant), _) => grant.settle(actual),
@@ -79,11 +76,11 @@ impl RedisReservation {
     /// If it fails or is [cancelled](RedisLimiter#cancelling), the charge may stand.
     pub async fn cancel(self) -> Result<(), StoreError> {
         let RedisGrant { limiter, cost, charge } = self.grant;
-        match charge {
-            Charge::Redis(booking) if !self.delay.is_zero() => {
+        match charge.map(|charge| *charge) {
+            Some(Charge::Redis(booking)) if !self.delay.is_zero() => {
                 limiter.run(Verb::Cancel(cost, booking)).await?;
             }
-            Charge::FallbackTurn(turn) => turn.cancel(),
+            Some(Charge::FallbackTurn(turn)) => turn.cancel(),
             _ => {}
         }
         Ok(())

@@ -10,7 +10,6 @@ use tokio::time::Instant;
 
 use super::builder::Limit;
 use super::decide::Want;
-use super::grant::Charge;
 use super::local::Local;
 use super::memory::Memory;
 use super::script::{Reply, Take, Verb};
@@ -69,7 +68,7 @@ impl RedisLimiter {
     pub async fn try_acquire(&self, cost: u64) -> Result<RedisGrant, AcquireError> {
         if let Some(decided) = self.decide_at_once(cost) {
             decided?;
-            return Ok(self.at_once(cost, Charge::UNBOOKED).into_grant());
+            return Ok(self.at_once(cost, None).into_grant());
         }
         self.grant(Want::Turn(Take::exactly(cost, Duration::ZERO))).await
     }
