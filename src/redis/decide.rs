@@ -1,5 +1,6 @@
 //! The course of one decision: in process if it can be, else in Redis, else by the outage rule.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -128,9 +129,9 @@ impl RedisLimiter {
         Ruling { turn, status: None }
     }
 
-    #[inline]
     pub(super) fn at_once(&self, cost: u64, charge: Option<Charge>) -> RedisReservation {
-        let grant = RedisGrant { limiter: self.clone(), cost, charge: charge.map(Box::new) };
+        let grant =
+            RedisGrant { limiter: Cow::Owned(self.clone()), cost, charge: charge.map(Box::new) };
         RedisReservation { grant, delay: Duration::ZERO }
     }
 }

@@ -1,5 +1,6 @@
 //! A charge that can still be corrected.
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::time::Duration;
 
@@ -10,8 +11,9 @@ use crate::{OwnedGrant, OwnedReservation};
 
 /// Permission to go ahead. Dropping it keeps the charge.
 #[derive(Debug)]
-pub struct RedisGrant {
-    pub(super) limiter: RedisLimiter,
+pub struct RedisGrant<'a> {
+    /// Counting a reference would cost more than spending from a lease does.
+    pub(super) limiter: Cow<'a, RedisLimiter>,
     pub(super) cost: u64,
     /// `None` for a lease's share, since a bucket is corrected without finding the booking, and for
     /// no cost at all. The box keeps that hot case small.
@@ -22,7 +24,7 @@ pub struct RedisGrant {
 #[derive(Debug)]
 #[must_use = "the turn comes only after `delay`"]
 pub struct RedisReservation {
-    pub(super) grant: RedisGrant,
+    pub(super) grant: RedisGrant<'static>,
     pub(super) delay: Duration,
 }
 
@@ -35,10 +37,16 @@ pub(super) enum Charge {
     Nowhere,
 }
 
-impl RedisGrant {
+impl RedisGrant<'_> {
     /// What was charged.
     pub fn cost(&self) -> u64 {
         self.cost
+    }
+
+    /// The same grant, free of its borrow of the limiter.
+    pub fn into_owned(self) -> RedisGrant<'static> {
+        let RedisGrant { limiter, cost, charge } = self;
+        RedisGrant { limiter: Cow::Owned(limiter.into_owned()), cost, charge }
     }
 
     /// Replaces the charge by the `actual` cost, as [`Grant::settle`](crate::Grant::settle) does.
@@ -87,8 +95,7 @@ impl RedisReservation {
     }
 
     /// The grant, to settle once the work is done.
-    #[inline]
-    pub fn into_grant(self) -> RedisGrant {
+    pub fn into_grant(self) -> RedisGrant<'static> {
         self.grant
     }
 }

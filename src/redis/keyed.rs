@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::ops::Deref;
 use std::sync::{Arc, PoisonError};
 
 use crossbeam_utils::sync::ShardedLock;
@@ -9,6 +10,7 @@ use crossbeam_utils::sync::ShardedLock;
 use super::builder::Limit;
 use super::key::{self, StableKey};
 use super::limiter::RedisLimiter;
+use super::{AcquireError, RedisGrant};
 use crate::Policy;
 
 const FEWEST_TO_SWEEP: usize = 1024;
@@ -20,7 +22,8 @@ const FEWEST_TO_SWEEP: usize = 1024;
 /// ```no_run
 /// # async fn login(store: ratesluice::redis::RedisStore) -> Result<(), Box<dyn std::error::Error>> {
 /// let logins = store.limiter("logins", "5/min".parse()?).build_keyed()?;
-/// logins.key("alice").try_acquire(1).await?;
+/// let attempt = logins.key("alice").try_acquire(1).await?;
+/// attempt.settle(0).await?;
 /// logins.key(&("alice", 7_u64)).try_acquire(1).await?;
 /// # Ok(())
 /// # }
@@ -30,6 +33,10 @@ pub struct RedisKeyed {
     limit: Arc<Limit>,
     known: Arc<ShardedLock<Known>>,
 }
+
+/// One key of a [`RedisKeyed`]. It has all the verbs of a [`RedisLimiter`].
+#[derive(Clone, Debug)]
+pub struct RedisKey(RedisLimiter);
 
 /// Callers of one key must meet, to share its leases and its line of waiters.
 #[derive(Default)]
@@ -49,11 +56,11 @@ impl RedisKeyed {
     }
 
     /// The limiter for `key`. Keeping it saves the look-up.
-    pub fn key(&self, key: &(impl StableKey + ?Sized)) -> RedisLimiter {
+    pub fn key(&self, key: &(impl StableKey + ?Sized)) -> RedisKey {
         let suffix = key::suffix(key);
         let known = self.known.read().unwrap_or_else(PoisonError::into_inner);
         if let Some(limiter) = known.limiters.get(&suffix) {
-            return limiter.clone();
+            return RedisKey(limiter.clone());
         }
         drop(known);
 
@@ -62,7 +69,22 @@ impl RedisKeyed {
             known.sweep();
         }
         let make = |suffix: &Vec<u8>| RedisLimiter::new(self.limit.clone(), suffix);
-        known.limiters.entry(suffix).or_insert_with_key(make).clone()
+        RedisKey(known.limiters.entry(suffix).or_insert_with_key(make).clone())
+    }
+}
+
+impl RedisKey {
+    /// As [`RedisLimiter::try_acquire`], cancelling included, but the grant outlives this handle.
+    pub async fn try_acquire(&self, cost: u64) -> Result<RedisGrant<'static>, AcquireError> {
+        self.0.try_acquire(cost).await.map(RedisGrant::into_owned)
+    }
+}
+
+impl Deref for RedisKey {
+    type Target = RedisLimiter;
+
+    fn deref(&self) -> &RedisLimiter {
+        &self.0
     }
 }
 
@@ -95,6 +117,6 @@ mod tests {
             keyed.key(&key);
         }
         assert!(keyed.known.read().unwrap().limiters.len() <= FEWEST_TO_SWEEP);
-        assert!(Arc::ptr_eq(&held.0, &keyed.key("held").0));
+        assert!(Arc::ptr_eq(&held.0.0, &keyed.key("held").0.0));
     }
 }

@@ -38,7 +38,7 @@ impl Remote for RedisKeyed {
     }
 
     fn decide(&self, ask: Ask<'_>) -> Answer {
-        Remote::decide(&self.key(ask.key), ask)
+        Remote::decide(&*self.key(ask.key), ask)
     }
 }
 

@@ -1,5 +1,6 @@
 //! The verbs of one shared limit.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::ops::RangeInclusive;
 use std::pin::Pin;
@@ -41,8 +42,7 @@ pub struct RedisLimiter(pub(super) Arc<Cell>);
 
 type Pending<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
-/// In this order, the words that a leased grant writes lie beside the `Arc`'s count, which it also
-/// writes, and away from `limit`, which it only reads.
+/// In this order, the word that a leased grant writes is far from `limit`, which it only reads.
 #[repr(C)]
 pub(super) struct Cell {
     pub local: Local,
@@ -65,10 +65,10 @@ impl RedisLimiter {
 
     /// Charges `cost` if it fits now. If [cancelled](Self#cancelling), it may have been charged.
     #[inline]
-    pub async fn try_acquire(&self, cost: u64) -> Result<RedisGrant, AcquireError> {
+    pub async fn try_acquire(&self, cost: u64) -> Result<RedisGrant<'_>, AcquireError> {
         if let Some(decided) = self.decide_at_once(cost) {
             decided?;
-            return Ok(self.at_once(cost, None).into_grant());
+            return Ok(RedisGrant { limiter: Cow::Borrowed(self), cost, charge: None });
         }
         self.grant(Want::Turn(Take::exactly(cost, Duration::ZERO))).await
     }
@@ -78,7 +78,7 @@ impl RedisLimiter {
     pub async fn try_acquire_some(
         &self,
         cost: RangeInclusive<u64>,
-    ) -> Result<RedisGrant, AcquireError> {
+    ) -> Result<RedisGrant<'static>, AcquireError> {
         let (least, most) = cost.into_inner();
         self.grant(Want::Turn(Take { least, most, ..Take::default() })).await
     }
@@ -95,7 +95,7 @@ impl RedisLimiter {
 
     /// Waits until `cost` is granted. It is cancelled as [`acquire_within`](Self::acquire_within)
     /// is.
-    pub async fn acquire(&self, cost: u64) -> Result<RedisGrant, AcquireError> {
+    pub async fn acquire(&self, cost: u64) -> Result<RedisGrant<'static>, AcquireError> {
         self.acquire_within(cost, Duration::MAX).await
     }
 
@@ -108,7 +108,7 @@ impl RedisLimiter {
         &self,
         cost: u64,
         max_wait: Duration,
-    ) -> Result<RedisGrant, AcquireError> {
+    ) -> Result<RedisGrant<'static>, AcquireError> {
         self.grant(Want::Wait(Take::exactly(cost, max_wait))).await
     }
 
@@ -147,7 +147,7 @@ impl RedisLimiter {
 
     /// Boxed, so that `try_acquire` stays small enough to be inlined.
     #[inline(never)]
-    fn grant(&self, want: Want) -> Pending<'_, Result<RedisGrant, AcquireError>> {
+    fn grant(&self, want: Want) -> Pending<'_, Result<RedisGrant<'static>, AcquireError>> {
         Box::pin(async move { self.decide(want).await.result.map(RedisReservation::into_grant) })
     }
 

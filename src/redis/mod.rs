@@ -40,6 +40,6 @@ pub use builder::{Outage, RedisBuilder};
 pub use error::{AcquireError, StoreError};
 pub use grant::{RedisGrant, RedisReservation};
 pub use key::StableKey;
-pub use keyed::RedisKeyed;
+pub use keyed::{RedisKey, RedisKeyed};
 pub use limiter::RedisLimiter;
 pub use store::RedisStore;

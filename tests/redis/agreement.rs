@@ -22,7 +22,7 @@ struct Twins<'a> {
     clock: ManualClock,
     here: Limiter,
     there: RedisLimiter,
-    grants: Vec<(OwnedGrant, RedisGrant)>,
+    grants: Vec<(OwnedGrant, RedisGrant<'static>)>,
     turns: Vec<(OwnedReservation, RedisReservation)>,
     /// The last wait that was quoted. Its end is where rounding shows.
     quoted: Duration,
@@ -109,7 +109,8 @@ impl<'a> Twins<'a> {
         match verb {
             0..25 => {
                 let here = self.here.try_acquire(cost).map(|grant| grant.into_owned());
-                let grants = self.both(here, self.there.try_acquire(cost).await);
+                let there = self.there.try_acquire(cost).await.map(RedisGrant::into_owned);
+                let grants = self.both(here, there);
                 self.grants.extend(grants);
             }
             25..30 => {

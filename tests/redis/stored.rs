@@ -127,21 +127,21 @@ async fn no_two_keys_or_names_collide() {
         "\0",
         "\r\n'\"",
     ];
-    let mut limiters = Vec::new();
+    let (mut plain, mut keys) = (Vec::new(), Vec::new());
     for name in texts {
         let keyed = rig.builder(name, "sliding-log 2/min").build_keyed().unwrap();
-        limiters.push(rig.limiter(name, "sliding-log 2/min"));
-        limiters.extend(texts.map(|text| keyed.key(text)));
-        limiters.extend([
+        plain.push(rig.limiter(name, "sliding-log 2/min"));
+        keys.extend(texts.map(|text| keyed.key(text)));
+        keys.extend([
             keyed.key(&7_u64),
             keyed.key(&IpAddr::from([127, 0, 0, 1])),
             keyed.key(b"\xff"),
             keyed.key(b"\xfe"),
         ]);
-        limiters
-            .extend([("a", "a"), ("a:", ""), ("a", ":"), ("", "")].map(|pair| keyed.key(&pair)));
-        limiters.extend(["a", "b"].map(|end| keyed.key(&("x".repeat(500) + end))));
+        keys.extend([("a", "a"), ("a:", ""), ("a", ":"), ("", "")].map(|pair| keyed.key(&pair)));
+        keys.extend(["a", "b"].map(|end| keyed.key(&("x".repeat(500) + end))));
     }
+    let limiters: Vec<_> = plain.iter().chain(keys.iter().map(|key| &**key)).collect();
     for (at, expected) in [(0, 1), (1, 1), (2, 0)] {
         rig.at(secs(at));
         for limiter in &limiters {

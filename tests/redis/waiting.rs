@@ -11,7 +11,7 @@ use tokio::time::timeout;
 
 use crate::rig::{PATIENCE, Rig, answer, denial, eventually, ms, passes, secs};
 
-type Waiter = JoinHandle<Result<RedisGrant, AcquireError>>;
+type Waiter = JoinHandle<Result<RedisGrant<'static>, AcquireError>>;
 
 /// Starts a waiter, and returns once Redis has answered `calls` of its calls.
 async fn waiter(rig: &Rig, limiter: &RedisLimiter, cost: u64, calls: usize) -> Waiter {
