@@ -1,5 +1,46 @@
-//! Exact, lock-free rate limiting.
+//! Exact, lock-free rate limiting for the hot path.
+//!
+//! A [`Policy`] says what is allowed. A store holds the state: [`Limiter`] for one limit, [`Keyed`]
+//! for one per key. Every policy works in every store, with the same verbs.
+//!
+//! ```
+//! use ratesluice::{Keyed, Limiter, Policy, Rate};
+//!
+//! let gate = Limiter::new(Policy::token_bucket(Rate::per_second(50), 20));
+//! let users: Keyed<str> = Keyed::new("30/min".parse()?);
+//!
+//! gate.try_acquire(1)?;
+//! users.key("alice").try_acquire(1)?;
+//! ratesluice::try_acquire_all([gate.claim(1), users.key("bob").claim(1)])?;
+//!
+//! let estimate = gate.try_acquire(10)?;
+//! estimate.settle(4);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! | to | use |
+//! |---|---|
+//! | pass or refuse now | [`Limiter::try_acquire`], [`Limiter::try_acquire_some`] |
+//! | book a later turn | [`Limiter::reserve`] |
+//! | wait in line | [`Limiter::acquire_blocking`], or `acquire` with the `tokio` feature |
+//! | pass several limits or none | [`try_acquire_all`], [`acquire_all_blocking`] |
+//! | correct a charge, back off, or retune | [`Grant::settle`], [`Limiter::pause`], [`Limiter::set_policy`] |
+//! | decide millions of times a second on many cores | [`ShardedBucket`] |
+//! | throttle bytes | [`io`] |
+//! | test without sleeping | [`ManualClock`] |
+//!
+//! # Features
+//! None is on by default.
+//!
+//! | feature | adds |
+//! |---|---|
+//! | `tokio` | `acquire`, `acquire_all`, `Clock::tokio`, and throttles for async readers, writers and streams |
+//! | `tower` | the `tower` module: a layer for axum and hyper, and a pacing wrapper for clients |
+//! | `tonic` | `tower`, and the peer's address from a tonic server |
+//! | `redis` | the `redis` module: one limit across many machines |
+//! | `serde` | [`Policy`] and [`Rate`] as their text |
 
+// Each group imports only from those above it.
 mod seat;
 mod sync;
 mod units;
@@ -43,3 +84,26 @@ pub use status::Status;
 pub use wait::acquire_all_blocking;
 #[cfg(feature = "tokio")]
 pub use wait::{acquire_all, acquire_all_within};
+
+pub use io::{ThrottledReader, ThrottledWriter};
+#[cfg(feature = "tokio")]
+pub use io::ThrottledStream;
+#[cfg(feature = "redis")]
+pub use redis::{RedisKeyed, RedisLimiter, RedisStore};
+#[cfg(feature = "tower")]
+pub use tower::{Paced, RateLimitLayer};
+
+/// Runs the examples in the README and the manual as doctests.
+#[cfg(all(doctest, feature = "redis", feature = "serde", feature = "tonic"))]
+mod manual {
+    macro_rules! pages {
+        ($($name:ident)*) => {$(
+            #[doc = include_str!(concat!("../docs/", stringify!($name), ".md"))]
+            mod $name {}
+        )*};
+    }
+    pages!(architecture command distributed governor http keys performance policies throttles tuning waiting);
+
+    #[doc = include_str!("../README.md")]
+    mod readme {}
+}
