@@ -212,9 +212,10 @@ impl Limiter {
     #[cfg(feature = "tokio")]
     #[inline]
     pub async fn acquire(&self, cost: u64) -> Result<Grant<'_>, Denied> {
-        let wait = Wait::new(self.target(), cost, Duration::MAX);
-        let Some(grant) = wait.at_once() else { return wait.sleep_in_line().await };
-        Ok(grant)
+        if let Some(grant) = Wait::at_once_on(self.target(), cost) {
+            return Ok(grant);
+        }
+        Wait::new(self.target(), cost, Duration::MAX).sleep_in_line().await
     }
 
     /// [`acquire`](Limiter::acquire) with a deadline. It fails at once if the limiter's own wait is
@@ -225,9 +226,10 @@ impl Limiter {
     #[cfg(feature = "tokio")]
     #[inline]
     pub async fn acquire_within(&self, cost: u64, max_wait: Duration) -> Result<Grant<'_>, Denied> {
-        let wait = Wait::new(self.target(), cost, max_wait);
-        let Some(grant) = wait.at_once() else { return wait.sleep_in_line().await };
-        Ok(grant)
+        if let Some(grant) = Wait::at_once_on(self.target(), cost) {
+            return Ok(grant);
+        }
+        Wait::new(self.target(), cost, max_wait).sleep_in_line().await
     }
 
     /// Waits until the start of `cost` passes, and then charges as much of it as fits.

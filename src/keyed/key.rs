@@ -136,9 +136,10 @@ impl<'a> Key<'a> {
     #[cfg(feature = "tokio")]
     #[inline]
     pub async fn acquire(self, cost: u64) -> Result<Grant<'a>, Denied> {
-        let wait = Wait::new(self.target(), cost, Duration::MAX);
-        let Some(grant) = wait.at_once() else { return wait.sleep_in_line().await };
-        Ok(grant)
+        if let Some(grant) = Wait::at_once_on(self.target(), cost) {
+            return Ok(grant);
+        }
+        Wait::new(self.target(), cost, Duration::MAX).sleep_in_line().await
     }
 
     /// See [`Limiter::acquire_within`].
@@ -148,9 +149,10 @@ impl<'a> Key<'a> {
     #[cfg(feature = "tokio")]
     #[inline]
     pub async fn acquire_within(self, cost: u64, max_wait: Duration) -> Result<Grant<'a>, Denied> {
-        let wait = Wait::new(self.target(), cost, max_wait);
-        let Some(grant) = wait.at_once() else { return wait.sleep_in_line().await };
-        Ok(grant)
+        if let Some(grant) = Wait::at_once_on(self.target(), cost) {
+            return Ok(grant);
+        }
+        Wait::new(self.target(), cost, max_wait).sleep_in_line().await
     }
 
     /// See [`Limiter::acquire_some`].

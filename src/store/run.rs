@@ -94,11 +94,15 @@ fn first<'a, const FAMILY: u8, S: Step, T: Then<'a, S>>(
     then: T,
 ) -> T::Out {
     let mut now = Nanos::ZERO;
-    let time = |clock: &Clock| {
-        now = time(clock);
-        now
-    };
-    match cell.attempt(Hasty::<S, FAMILY> { step, stale: false }, time) {
+    let attempt = cell.attempt(
+        Hasty::<S, FAMILY> { step, stale: false },
+        #[inline(always)]
+        |clock| {
+            now = time(clock);
+            now
+        },
+    );
+    match attempt {
         Ok(out) => then.done(cell.target(), out),
         Err(miss) => then.missed(cell, step, Missed { miss, then: now }),
     }

@@ -52,31 +52,34 @@ pub(crate) enum Standing {
     Refused,
 }
 
-struct BeforeWaiting;
+struct BeforeWaiting<F>(F);
 
-impl<'a, S: Books> Then<'a, S> for BeforeWaiting {
-    type Out = Option<Booking>;
+impl<'a, S: Books, T, F: FnOnce(Booking) -> T> Then<'a, S> for BeforeWaiting<F> {
+    type Out = Option<T>;
 
     #[inline(always)]
-    fn done(self, _: Target<'a>, taken: S::Out) -> Option<Booking> {
-        taken.ok()
+    fn done(self, _: Target<'a>, taken: S::Out) -> Option<T> {
+        taken.ok().map(self.0)
     }
 
     #[inline(always)]
-    fn missed(self, cell: impl Stored<'a>, step: S, missed: Missed) -> Option<Booking> {
-        if missed.miss == Miss::NeedsLock {
-            cell.target().take_unless_making_up(step)
-        } else {
-            retry(cell, step, missed, self)
+    fn missed(self, cell: impl Stored<'a>, step: S, missed: Missed) -> Option<T> {
+        if missed.miss != Miss::NeedsLock {
+            return retry(cell, step, missed, self);
         }
+        cell.target().take_unless_making_up(step).map(self.0)
     }
 }
 
-impl Target<'_> {
-    /// A waiting call's first try, as a call that does not wait.
+impl<'a> Target<'a> {
+    /// A waiting call's first try, as a call that does not wait. Returns what `keep` makes of the booking.
     #[inline(always)]
-    pub(crate) fn try_before_waiting(self, step: impl Books) -> Option<Booking> {
-        self.run_then(step, Clock::read, BeforeWaiting)
+    pub(crate) fn try_before_waiting<T>(
+        self,
+        step: impl Books,
+        keep: impl FnOnce(Booking) -> T,
+    ) -> Option<T> {
+        self.run_then(step, Clock::read, BeforeWaiting(keep))
     }
 
     #[cold]

@@ -10,7 +10,7 @@ mod waiter;
 
 use std::time::Duration;
 
-use crate::algorithm::step::{Take, TakeSome};
+use crate::algorithm::step::{Booking, Take, TakeSome};
 use crate::denied::Denied;
 use crate::grant::Grant;
 use crate::stack::{Claim, Claims, Part, Stack, grants, take_at_once};
@@ -61,18 +61,23 @@ impl<'a> Wait<'a> {
 
     /// The grant, if there is no line to join and no need to.
     #[inline(always)]
-    pub(crate) fn at_once(self) -> Option<Grant<'a>> {
+    pub(crate) fn at_once_on(target: Target<'a>, cost: u64) -> Option<Grant<'a>> {
+        // Only the receipt comes back, so that it does so in a register.
+        let receipt = target.try_before_waiting(Take(cost), |booking| booking.receipt)?;
+        Some(Grant::new(target, Booking { cost, receipt }))
+    }
+
+    #[inline(always)]
+    fn at_once(self) -> Option<Grant<'a>> {
         let (Claim { target, cost: least }, most) = (self.claim, self.terms.most);
-        if least == 0 {
+        match least {
+            _ if most <= least => Wait::at_once_on(target, least),
             // It passes whatever stands in the way.
-            return Grant::take(target, TakeSome { least, most }).ok();
+            0 => Grant::take(target, TakeSome { least, most }).ok(),
+            _ => target.try_before_waiting(TakeSome { least, most }, |booking| {
+                Grant::new(target, booking)
+            }),
         }
-        let booking = if most > least {
-            target.try_before_waiting(TakeSome { least, most })
-        } else {
-            target.try_before_waiting(Take(least))
-        };
-        Some(Grant::new(target, booking?))
     }
 
     #[inline(always)]
@@ -157,7 +162,10 @@ pub fn acquire_all_blocking<C: Claims>(claims: C, max_wait: Duration) -> Result<
 /// ```
 #[cfg(feature = "tokio")]
 pub async fn acquire_all<C: Claims>(claims: C) -> Result<C::Grants, Denied> {
-    acquire_all_within(claims, Duration::MAX).await
+    if let Some(grants) = take_at_once(&claims) {
+        return Ok(grants);
+    }
+    sleep_for_all(claims, Duration::MAX).await
 }
 
 /// [`acquire_all`] with a deadline. It fails at once if a claim's own wait is longer than `max_wait`.
@@ -172,8 +180,20 @@ pub async fn acquire_all_within<C: Claims>(
     if let Some(grants) = take_at_once(&claims) {
         return Ok(grants);
     }
-    let mut parts = claims.parts();
-    let stack = Stack::new(claims.claims(), parts.as_mut());
-    task::wait(Waiter::new(stack, Terms::within(max_wait))).await?;
-    Ok(grants(&claims, parts.as_mut()))
+    sleep_for_all(claims, max_wait).await
+}
+
+/// Boxed, as [`Wait::sleep_in_line`] is.
+#[cfg(feature = "tokio")]
+#[cold]
+fn sleep_for_all<C: Claims>(
+    claims: C,
+    max_wait: Duration,
+) -> impl Future<Output = Result<C::Grants, Denied>> {
+    Box::pin(async move {
+        let mut parts = claims.parts();
+        let stack = Stack::new(claims.claims(), parts.as_mut());
+        task::wait(Waiter::new(stack, Terms::within(max_wait))).await?;
+        Ok(grants(&claims, parts.as_mut()))
+    })
 }

@@ -6,7 +6,7 @@
 
 use std::hash::{BuildHasher, Hash, Hasher, RandomState};
 
-use siphasher::sip::SipHasher13;
+use super::sip::SipKey;
 
 /// A key's 64-bit keyed hash. It is never one of the two values that mark an unused entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -23,21 +23,21 @@ impl Fingerprint {
     }
 }
 
-pub(super) struct Secret(u64, u64);
+pub(super) struct Secret(SipKey);
 
 impl Secret {
     pub(super) fn new() -> Secret {
         if cfg!(ratesluice_loom) {
             // A model must run the same way each time.
-            return Secret(0, 0);
+            return Secret(SipKey::new(0, 0));
         }
         let random = RandomState::new();
-        Secret(random.hash_one(0), random.hash_one(1))
+        Secret(SipKey::new(random.hash_one(0), random.hash_one(1)))
     }
 
     #[inline(always)]
     pub(super) fn fingerprint<Q: Hash + ?Sized>(&self, key: &Q) -> Fingerprint {
-        let mut hasher = SipHasher13::new_with_keys(self.0, self.1);
+        let mut hasher = self.0.hasher();
         key.hash(&mut hasher);
         Fingerprint(hasher.finish().max(Fingerprint::REMOVED + 1))
     }

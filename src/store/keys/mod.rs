@@ -14,6 +14,7 @@ mod leaf;
 mod policies;
 mod published;
 mod room;
+mod sip;
 mod table;
 mod tidy;
 
@@ -25,7 +26,7 @@ use super::Era;
 use super::absent::Absent;
 use super::hold::Locked;
 use super::line::Wakes;
-use crate::algorithm::{Miss, Need, Rule, Step};
+use crate::algorithm::{Miss, Need, Rule, Step, family};
 use crate::clock::Clock;
 use crate::policy::{Policy, PolicyError};
 use crate::sync::{Acquire, AtomicU64, Relaxed};
@@ -124,6 +125,9 @@ impl Keys {
         let Some(table) = self.readers.read(&node.table) else {
             return Err(if node.is_split() { Miss::Moving } else { Miss::NeedsLock });
         };
+        if S::FAMILIES & family::BUCKET == 0 {
+            table.touch_stamps(key);
+        }
         match table.find(key) {
             Found::Live(index, word) => {
                 let now = time(&self.clock);

@@ -132,12 +132,27 @@ impl Table {
         self.own_rule(index).unwrap_or(&self.rule)
     }
 
+    /// The key's own group, by the high bits, since the trie has used the low ones.
+    #[inline(always)]
+    fn home(&self, key: Fingerprint) -> usize {
+        mul_high(key.0, self.groups as u64) as usize
+    }
+
+    /// Starts to fetch a window's stamps, so that their cache miss overlaps with the entry's.
+    #[inline(always)]
+    pub(super) fn touch_stamps(&self, key: Fingerprint) {
+        if let Some(stamp) =
+            self.words.get(self.start(self.home(key)) + 2 * LANES).filter(|_| LANES > 1)
+        {
+            std::hint::black_box(stamp.load(Relaxed));
+        }
+    }
+
     /// The first entry on the key's path that is marked `wanted`, and its word. A path ends at an
     /// empty entry, and a table is never full.
     #[inline(always)]
     fn probe(&self, key: Fingerprint, wanted: u64) -> Option<(usize, &AtomicU64)> {
-        // The high bits, since the trie has used the low ones.
-        let mut at = mul_high(key.0, self.groups as u64) as usize;
+        let mut at = self.home(key);
         loop {
             let group = self.group(at);
             // Acquire: the cell was set up before its fingerprint was stored.
