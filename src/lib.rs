@@ -85,9 +85,9 @@ pub use wait::acquire_all_blocking;
 #[cfg(feature = "tokio")]
 pub use wait::{acquire_all, acquire_all_within};
 
-pub use io::{ThrottledReader, ThrottledWriter};
 #[cfg(feature = "tokio")]
 pub use io::ThrottledStream;
+pub use io::{ThrottledReader, ThrottledWriter};
 #[cfg(feature = "redis")]
 pub use redis::{RedisKeyed, RedisLimiter, RedisStore};
 #[cfg(feature = "tower")]

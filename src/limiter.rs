@@ -35,7 +35,8 @@ use crate::wait::Wait;
 /// do not allocate, except:
 /// - under the sliding log;
 /// - while the limiter is paused, or has waiters (and for 2 ms after one overslept);
-/// - in calls that overlap `set_policy`, `reset`, `cancel` or a window's credit.
+/// - in calls that overlap `set_policy`, `reset`, `cancel`, a window's credit, or a reservation that
+///   moves a window to a later slot.
 #[derive(Clone)]
 pub struct Limiter(Arc<Single>);
 
