@@ -205,6 +205,24 @@ async fn a_key_that_lost_its_expiry_gets_it_back() {
 
 #[tokio::test]
 #[ignore = "needs a Redis server"]
+async fn one_call_leaves_no_spent_key_without_an_expiry() {
+    let rig = Rig::frozen();
+    for policy in FIVE_AN_HOUR {
+        let limiter = rig.limiter("api", policy);
+        for at in [0, 100, 10_000] {
+            rig.server.keys().iter().for_each(|key| rig.server.run(("PERSIST", key)));
+            rig.at(secs(at));
+            limiter.try_acquire(2).await.unwrap();
+        }
+        for key in rig.server.keys() {
+            assert!(rig.server.query::<i64>(("PEXPIRETIME", &key)) > 0, "{policy}: {key}");
+        }
+        rig.server.run("FLUSHALL");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a Redis server"]
 async fn an_evicted_half_forgives_no_more_than_it_held() {
     let rig = Rig::frozen();
     let limiter = rig.limiter("api", "sliding-log 3/min");

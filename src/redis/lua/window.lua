@@ -33,8 +33,9 @@ end
 -- set is not in use. `used` is the sum of them all. The second result says that the set was trimmed, so
 -- that the state must be saved.
 local function window(period, slots, at, used, oldest, newest, newest_cost)
-  local trims = 0 < oldest and oldest <= at and at < newest
+  local trims = 0 < oldest and oldest <= at
   if newest <= at then
+    if trims then redis.call('UNLINK', KEYS[2]) end
     used, oldest, newest_cost = 0, 0, 0
   elseif trims then
     oldest = first_entry(function(leave, cost)
