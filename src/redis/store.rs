@@ -21,7 +21,10 @@ use crate::policy::HORIZON;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_millis(500);
 const DIAL_TIMEOUT: Duration = Duration::from_secs(2);
-const REDIAL_AFTER: Duration = Duration::from_millis(250);
+/// Calls fail for up to this long after a server is back, so it is short.
+const REDIAL_AFTER: Duration = Duration::from_millis(20);
+/// Dialling a cluster connects to every node, those that are well too.
+const REDIAL_CLUSTER_AFTER: Duration = Duration::from_millis(250);
 const REROUTE_AFTER: Duration = Duration::from_millis(2);
 
 /// A Redis or Valkey server, or a cluster of them. Clones share one connection.
@@ -181,7 +184,7 @@ impl Link {
             // The other nodes may be well, so the old connection serves until the new one is ready.
             Connection::Cluster(_) => {
                 if let Ok(last) = self.last_dial.clone().try_lock_owned()
-                    && last.as_ref().is_none_or(|dial| dial.ended.elapsed() >= REDIAL_AFTER)
+                    && last.as_ref().is_none_or(|dial| dial.ended.elapsed() >= REDIAL_CLUSTER_AFTER)
                 {
                     tokio::spawn(self.clone().dial(last));
                 }
