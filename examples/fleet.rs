@@ -22,7 +22,7 @@ use tokio::net::TcpListener;
 struct Options {
     /// The address to listen on, such as 127.0.0.1:8080
     #[arg(long, value_name = "ADDR")]
-    listen: SocketAddr,
+    listen: String,
 
     /// The limit for each client, such as "30/min" or "token-bucket 10/s burst 20"
     #[arg(long, value_name = "TEXT")]

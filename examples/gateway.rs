@@ -20,14 +20,14 @@ use tokio::net::TcpListener;
 pub struct Options {
     /// The address to listen on, such as 127.0.0.1:8080
     #[arg(long, value_name = "ADDR")]
-    listen: SocketAddr,
+    listen: String,
 
     /// The limit for each client, such as "30/min" or "token-bucket 10/s burst 20"
     #[arg(long, value_name = "TEXT")]
     policy: Policy,
 
     /// A network whose X-Forwarded-For is believed, such as 10.0.0.0/8; may be repeated
-    #[arg(long, value_name = "CIDR", value_parser = network_or_host)]
+    #[arg(long, value_name = "CIDR", value_delimiter = ',', value_parser = network_or_host)]
     trust_proxy: Vec<IpNet>,
 }
 
@@ -48,7 +48,7 @@ pub async fn serve(listener: TcpListener, options: &Options) -> io::Result<()> {
 #[tokio::main]
 async fn main() -> io::Result<()> {
     let options = Options::parse();
-    let listener = TcpListener::bind(options.listen).await?;
+    let listener = TcpListener::bind(&options.listen).await?;
     println!("listening on {}", listener.local_addr()?);
     serve(listener, &options).await
 }
