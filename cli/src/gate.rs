@@ -56,9 +56,15 @@ impl Gate {
 
 /// What [`Gate::offer`] answers to each request of a trace, with a new gate for each key.
 pub fn answers(trace: &Trace, policy: Policy) -> impl Iterator<Item = Option<u64>> {
+    let unused = Gate::new(policy).limiter;
     trace.groups().flat_map(move |group| {
-        let mut gate = Gate::new(policy);
-        trace.requests()[group].iter().map(move |&request| gate.offer(request))
+        // Making a limiter takes longer than reading a row, and a lone request needs no record.
+        let mut gate = (group.len() > 1).then(|| Gate::new(policy));
+        let unused = unused.clone();
+        trace.requests()[group].iter().map(move |&request| match &mut gate {
+            Some(gate) => gate.offer(request),
+            None => unused.peek(request.cost).ok().map(|()| 0),
+        })
     })
 }
 

@@ -15,6 +15,7 @@ const PATTERNS: &[&str] = &[
     "%Y/%m/%d %H:%M:%S%.f",
     "%d.%m.%Y %H:%M:%S%.f",
     "%d %b %Y %H:%M:%S%.f",
+    "%a, %d %b %Y %H:%M:%S GMT",
 ];
 
 /// A date and time, as written.

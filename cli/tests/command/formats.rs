@@ -144,6 +144,7 @@ fn times_as_dates() {
     for day in ["2024-01-31", "2024/01/31", "31.01.2024", "31 Jan 2024"] {
         assert_reads(with_times("time", |s| format!("{day} 09:30:0{s}.25")), &[]);
     }
+    assert_reads(with_times("time", |s| format!("\"Wed, 31 Jan 2024 09:30:0{s} GMT\"")), &[]);
     let slashes = with_times("time", |s| format!("01/02/2024 09:30:0{s}"));
     assert_fails(&args(&[]), &slashes, &["line 2", "01/02/2024", "--time-format"]);
     assert_reads(slashes, &["--time-format", "%d/%m/%Y %H:%M:%S"]);

@@ -69,6 +69,15 @@ fn every_key_has_room() {
 }
 
 #[test]
+fn a_key_with_one_request_passes_if_its_cost_can() {
+    let trace = "time_s,user,cost\n0,a,3\n0,b,3\n7,c,4\n9,d,0\n";
+    for policy in ["token-bucket 0/s burst 3", "leaky-bucket 1/h capacity 3", "3/min"] {
+        let lines = json(&["replay", "-p", policy, "--key", "user", "--cost", "cost"], trace);
+        assert_eq!((each(&lines, "granted"), each(&lines, "granted_cost")), (vec![3], vec![6]));
+    }
+}
+
+#[test]
 fn costs_of_any_size_are_counted() {
     let trace = format!("t_s,a,b\n0,{0},0\n0,{0},0\n0,0,0\n0,2,3\n", u64::MAX);
     let args = ["replay", "-p", "leaky-bucket 5/s capacity 5", "--cost", "a+b"];
