@@ -107,7 +107,7 @@ impl RedisBuilder {
 
     /// One limit for all callers. It fails if a policy is invalid, or past what Lua's numbers hold.
     pub fn build(self) -> Result<RedisLimiter, PolicyError> {
-        Ok(RedisLimiter::new(self.finish()?, b""))
+        Ok(RedisLimiter::new(self.finish()?, None))
     }
 
     /// A limit for each key. It fails as [`build`](Self::build) does.

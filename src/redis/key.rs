@@ -4,6 +4,8 @@
 //! cluster's hash tag, and no `%` but before two hex digits. That leaves `%` and a later letter to
 //! mark other types.
 
+use std::borrow::Cow;
+use std::hash::{Hash, Hasher};
 use std::net::IpAddr;
 
 use sha2::{Digest, Sha256};
@@ -16,81 +18,129 @@ const LONGEST_KEY: usize = 128;
 /// Text and bytes, unsigned integers, IP addresses and pairs of these are keys. A key of one of
 /// those kinds never equals a key of another: `"7"` is not `7`. For a type of your own, pass its
 /// bytes.
-pub trait StableKey: Spell {}
+pub trait StableKey: Identify {}
 
-impl<K: Spell + ?Sized> StableKey for K {}
+impl<K: Identify + ?Sized> StableKey for K {}
 
-pub trait Spell {
-    fn spell(&self, out: &mut Vec<u8>);
+pub trait Identify {
+    fn identity(&self) -> Identity<'_>;
 }
 
-impl Spell for [u8] {
-    fn spell(&self, out: &mut Vec<u8>) {
-        for &byte in self {
-            match byte {
-                b'%' => out.extend(b"%25"),
-                b':' => out.extend(b"%3A"),
-                b'{' => out.extend(b"%7B"),
-                b'}' => out.extend(b"%7D"),
-                _ => out.push(byte),
-            }
+/// A key as this process looks it up. The common kinds need no allocation, and no spelling out.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Identity<'a> {
+    Text(Cow<'a, [u8]>),
+    Number(u128),
+    Address(IpAddr),
+    Spelled(Vec<u8>),
+}
+
+impl<'a> Identity<'a> {
+    /// The same key, as its digest if it is long.
+    #[inline]
+    pub(super) fn shortened(self) -> Identity<'a> {
+        match &self {
+            Identity::Text(text) if text.len() > LONGEST_KEY => Identity::Spelled(self.stored()),
+            Identity::Spelled(text) if text.len() > LONGEST_KEY => Identity::Spelled(self.stored()),
+            _ => self,
+        }
+    }
+
+    pub(super) fn into_owned(self) -> Identity<'static> {
+        match self {
+            Identity::Text(text) => Identity::Text(text.into_owned().into()),
+            Identity::Number(number) => Identity::Number(number),
+            Identity::Address(address) => Identity::Address(address),
+            Identity::Spelled(spelled) => Identity::Spelled(spelled),
+        }
+    }
+
+    fn stored(&self) -> Vec<u8> {
+        let spelled = self.spelled();
+        if spelled.len() <= LONGEST_KEY {
+            return spelled;
+        }
+        format!("%h{:x}", Sha256::digest(spelled)).into()
+    }
+
+    fn spelled(&self) -> Vec<u8> {
+        match self {
+            Identity::Text(text) => escaped(text),
+            Identity::Number(number) => format!("%n{number}").into(),
+            Identity::Address(address) => [b"%i".into(), escaped(address.to_string())].concat(),
+            Identity::Spelled(spelled) => spelled.clone(),
         }
     }
 }
 
-impl<const N: usize> Spell for [u8; N] {
-    fn spell(&self, out: &mut Vec<u8>) {
-        self[..].spell(out);
+/// One write each, as every write costs a round of SipHash. Equality tells the kinds apart.
+impl Hash for Identity<'_> {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        match self {
+            Identity::Text(text) => state.write(text),
+            Identity::Number(number) => number.hash(state),
+            Identity::Address(IpAddr::V4(address)) => address.hash(state),
+            Identity::Address(IpAddr::V6(address)) => address.hash(state),
+            Identity::Spelled(spelled) => state.write(spelled),
+        }
     }
 }
 
-macro_rules! spell {
-    ($($kind:ty),+ => $mark:literal, |$key:ident| $text:expr) => {$(
-        impl Spell for $kind {
-            fn spell(&self, out: &mut Vec<u8>) {
+macro_rules! identify {
+    ($($kind:ty),+ => |$key:ident| $identity:expr) => {$(
+        impl Identify for $kind {
+            #[inline]
+            fn identity(&self) -> Identity<'_> {
                 let $key = self;
-                out.extend($mark.as_bytes());
-                <[u8]>::spell($text.as_ref(), out);
+                $identity
             }
         }
     )+};
 }
 
-spell!(str, String, Vec<u8> => "", |text| text);
-spell!(u16, u32, u64, u128, usize => "%n", |number| number.to_string());
-spell!(IpAddr => "%i", |address| address.to_string());
+identify!([u8], Vec<u8> => |bytes| Identity::Text(bytes.into()));
+identify!(str, String => |text| text.as_bytes().identity());
+identify!(u16, u32, u64, u128 => |number| Identity::Number((*number).into()));
+identify!(usize => |number| Identity::Number(*number as u128));
+identify!(IpAddr => |address| Identity::Address(*address));
 
-impl<A: Spell, B: Spell> Spell for (A, B) {
-    fn spell(&self, out: &mut Vec<u8>) {
-        self.0.spell(out);
-        out.push(b':');
-        self.1.spell(out);
+impl<const N: usize> Identify for [u8; N] {
+    fn identity(&self) -> Identity<'_> {
+        self[..].identity()
     }
 }
 
-impl<K: Spell + ?Sized> Spell for &K {
-    fn spell(&self, out: &mut Vec<u8>) {
-        K::spell(self, out);
+impl<A: Identify, B: Identify> Identify for (A, B) {
+    fn identity(&self) -> Identity<'_> {
+        Identity::Spelled([self.0.identity().spelled(), self.1.identity().spelled()].join(&b':'))
     }
 }
 
-/// What follows the limiter's name in this key's Redis keys.
-pub(super) fn suffix(key: &(impl Spell + ?Sized)) -> Vec<u8> {
-    let mut spelled = Vec::with_capacity(64);
-    spelled.push(b':');
-    key.spell(&mut spelled);
-    if spelled.len() - 1 <= LONGEST_KEY {
-        return spelled;
+impl<K: Identify + ?Sized> Identify for &K {
+    fn identity(&self) -> Identity<'_> {
+        K::identity(self)
     }
-    format!(":%h{:x}", Sha256::digest(&spelled[1..])).into()
+}
+
+fn escaped(text: impl AsRef<[u8]>) -> Vec<u8> {
+    let mut out = Vec::with_capacity(text.as_ref().len());
+    for &byte in text.as_ref() {
+        match byte {
+            b'%' => out.extend(b"%25"),
+            b':' => out.extend(b"%3A"),
+            b'{' => out.extend(b"%7B"),
+            b'}' => out.extend(b"%7D"),
+            _ => out.push(byte),
+        }
+    }
+    out
 }
 
 /// The state's key and the sorted set's. They share a hash tag, and so a cluster's slot.
-pub(super) fn redis_keys(name: &str, suffix: &[u8]) -> [Vec<u8>; 2] {
-    let mut state = b"ratesluice:{".to_vec();
-    name.spell(&mut state);
-    state.extend(suffix);
-    state.push(b'}');
+pub(super) fn redis_keys(name: &str, key: Option<&Identity<'_>>) -> [Vec<u8>; 2] {
+    let parts = Vec::from_iter([escaped(name)].into_iter().chain(key.map(Identity::stored)));
+    let state = [b"ratesluice:{", &parts.join(&b':')[..], b"}"].concat();
     let log = [&state[..], b":log"].concat();
     [state, log]
 }

@@ -8,7 +8,7 @@ use std::sync::{Arc, PoisonError};
 use crossbeam_utils::sync::ShardedLock;
 
 use super::builder::Limit;
-use super::key::{self, StableKey};
+use super::key::{Identity, StableKey};
 use super::limiter::RedisLimiter;
 use super::{AcquireError, RedisGrant};
 use crate::Policy;
@@ -30,7 +30,7 @@ const FEWEST_TO_SWEEP: usize = 1024;
 /// ```
 #[derive(Clone)]
 pub struct RedisKeyed {
-    limit: Arc<Limit>,
+    pub(super) limit: Arc<Limit>,
     known: Arc<ShardedLock<Known>>,
 }
 
@@ -41,7 +41,7 @@ pub struct RedisKey(RedisLimiter);
 /// Callers of one key must meet, to share its leases and its line of waiters.
 #[derive(Default)]
 struct Known {
-    limiters: HashMap<Vec<u8>, RedisLimiter>,
+    limiters: HashMap<Identity<'static>, RedisLimiter>,
     sweep_at: usize,
 }
 
@@ -56,25 +56,35 @@ impl RedisKeyed {
     }
 
     /// The limiter for `key`. Keeping it saves the look-up.
+    #[inline]
     pub fn key(&self, key: &(impl StableKey + ?Sized)) -> RedisKey {
-        let suffix = key::suffix(key);
-        let known = self.known.read().unwrap_or_else(PoisonError::into_inner);
-        if let Some(limiter) = known.limiters.get(&suffix) {
-            return RedisKey(limiter.clone());
-        }
-        drop(known);
+        let key = key.identity().shortened();
+        RedisKey(self.if_known(&key, RedisLimiter::clone).unwrap_or_else(|| self.introduce(key)))
+    }
 
+    /// Lends a key's limiter, so that threads on one key do not contend for its reference count.
+    #[inline]
+    pub(super) fn if_known<T>(
+        &self,
+        key: &Identity<'_>,
+        look: impl FnOnce(&RedisLimiter) -> T,
+    ) -> Option<T> {
+        self.known.read().unwrap_or_else(PoisonError::into_inner).limiters.get(key).map(look)
+    }
+
+    fn introduce(&self, key: Identity<'_>) -> RedisLimiter {
         let mut known = self.known.write().unwrap_or_else(PoisonError::into_inner);
         if known.limiters.len() >= known.sweep_at {
             known.sweep();
         }
-        let make = |suffix: &Vec<u8>| RedisLimiter::new(self.limit.clone(), suffix);
-        RedisKey(known.limiters.entry(suffix).or_insert_with_key(make).clone())
+        let make = |key: &Identity<'_>| RedisLimiter::new(self.limit.clone(), Some(key));
+        known.limiters.entry(key.into_owned()).or_insert_with_key(make).clone()
     }
 }
 
 impl RedisKey {
     /// As [`RedisLimiter::try_acquire`], cancelling included, but the grant outlives this handle.
+    #[inline]
     pub async fn try_acquire(&self, cost: u64) -> Result<RedisGrant<'static>, AcquireError> {
         self.0.try_acquire(cost).await.map(RedisGrant::into_owned)
     }

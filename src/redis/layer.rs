@@ -1,13 +1,13 @@
 //! The Redis limiters as stores of the tower layer.
 
 use super::decide::{Decision, Want};
-use super::key::Spell;
+use super::key::{Identify, Identity};
 use super::limiter::in_background;
 use super::script::Take;
 use super::{AcquireError, RedisKeyed, RedisLimiter};
 use crate::Policy;
 use crate::tower::RequestKey;
-use crate::tower::store::{Answer, Ask, Refusal, Remote, Store, Verdict};
+use crate::tower::store::{Answer, Ask, Refusal, Remote, Store, Tried, Verdict};
 
 impl From<RedisLimiter> for Store {
     fn from(limiter: RedisLimiter) -> Store {
@@ -21,13 +21,13 @@ impl From<RedisKeyed> for Store {
     }
 }
 
-impl Spell for RequestKey<'_> {
-    fn spell(&self, out: &mut Vec<u8>) {
+impl Identify for RequestKey<'_> {
+    fn identity(&self) -> Identity<'_> {
         match self {
-            RequestKey::Address(address) => address.spell(out),
-            RequestKey::Text(text) => text.spell(out),
-            RequestKey::Number(number) => number.spell(out),
-            RequestKey::Unknown => out.extend(b"%u"),
+            RequestKey::Address(address) => address.identity(),
+            RequestKey::Text(text) => text.identity(),
+            RequestKey::Number(number) => number.identity(),
+            RequestKey::Unknown => Identity::Spelled(b"%u".into()),
         }
     }
 }
@@ -35,6 +35,11 @@ impl Spell for RequestKey<'_> {
 impl Remote for RedisKeyed {
     fn policy(&self) -> Policy {
         self.policy()
+    }
+
+    fn try_at_once(&self, key: &RequestKey<'_>, cost: u64) -> Tried {
+        self.limit.tier.as_ref()?;
+        self.if_known(&key.identity().shortened(), |limiter| limiter.decide_at_once(cost))?
     }
 
     fn decide(&self, ask: Ask<'_>) -> Answer {
@@ -45,6 +50,10 @@ impl Remote for RedisKeyed {
 impl Remote for RedisLimiter {
     fn policy(&self) -> Policy {
         self.policy()
+    }
+
+    fn try_at_once(&self, _: &RequestKey<'_>, cost: u64) -> Tried {
+        self.decide_at_once(cost)
     }
 
     fn decide(&self, ask: Ask<'_>) -> Answer {

@@ -11,11 +11,12 @@ use tokio::time::Instant;
 
 use super::builder::Limit;
 use super::decide::Want;
+use super::key::{Identity, redis_keys};
 use super::local::Local;
 use super::memory::Memory;
 use super::script::{Reply, Take, Verb};
 use super::wait::Line;
-use super::{AcquireError, RedisGrant, RedisReservation, StoreError, key};
+use super::{AcquireError, RedisGrant, RedisReservation, StoreError};
 use crate::{Key, Policy, Status};
 
 /// A limit shared by all who use its name on one store, or one key of such a limit. Clones share
@@ -52,8 +53,8 @@ pub(super) struct Cell {
 }
 
 impl RedisLimiter {
-    pub(super) fn new(limit: Arc<Limit>, suffix: &[u8]) -> RedisLimiter {
-        let keys = key::redis_keys(&limit.name, suffix);
+    pub(super) fn new(limit: Arc<Limit>, key: Option<&Identity<'_>>) -> RedisLimiter {
+        let keys = redis_keys(&limit.name, key);
         RedisLimiter(Arc::new(Cell { local: Local::default(), limit, line: Line::default(), keys }))
     }
 

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::local::Local;
 use super::store::{Answer, Ask, Settle, Store, Verdict};
 use crate::{Algorithm, Denied};
 
@@ -32,19 +31,19 @@ impl Limits {
     }
 
     #[inline(always)]
-    pub fn sole_local(&self) -> Option<&Local> {
-        self.first.store.as_local().filter(|_| self.global.is_none())
+    pub fn sole(&self) -> Option<&Store> {
+        self.global.is_none().then_some(&self.first.store)
     }
 
     /// `ask.max_wait` binds every store if the user `chose_wait`, else only those that queue.
-    /// `refused` is what the sole local store said, if it has been tried.
+    /// `refused` is what the sole store said, if it has been tried.
     pub fn decide(&self, ask: Ask<'_>, chose_wait: bool, refused: Option<Denied>) -> Answer {
         if let Some(global) = &self.global {
             return self.decide_stack(global, ask, chose_wait);
         }
         let ask = self.first.narrow(ask, chose_wait);
-        match self.sole_local().zip(refused) {
-            Some((local, denied)) => local.decide_after(denied, ask),
+        match refused {
+            Some(denied) => self.first.store.decide_after(denied, ask),
             None => self.first.store.decide(ask),
         }
     }

@@ -9,7 +9,7 @@ use super::address::{Addressing, peer};
 use super::headers::Quota;
 use super::limits::Limits;
 use super::local::Local;
-use super::store::{Answer, Ask, Refusal, Verdict};
+use super::store::{Answer, Ask, Refusal, Tried, Verdict};
 use super::{
     Decision, Outcome, RateLimitHeaders, RateLimitLayer, RequestGrant, RequestHead, RequestKey,
     Respond, Store,
@@ -35,10 +35,6 @@ pub(super) struct Rules {
     pub dry_run: bool,
     pub settleable: bool,
 }
-
-/// The answer of a shortcut, or `None` if it does not apply. Building a verdict and a ruling costs
-/// twice as much as the decision, so the common admissions go without.
-pub(super) type Tried = Option<Result<(), Denied>>;
 
 /// What a request is asked to pay, and from whose allowance.
 pub(super) struct Charge<'a> {
@@ -79,7 +75,7 @@ impl Rules {
     /// It lends the request to no unknown code, which would make the compiler copy it once more.
     #[inline(always)]
     pub fn try_by_default<B>(&self, request: &Request<B>) -> Tried {
-        let store = self.plain_store().filter(|_| !self.has_closures())?;
+        let store = self.plain_store()?.as_local().filter(|_| !self.has_closures())?;
         let cell = match store {
             Local::Single(limiter) => limiter.target(),
             Local::Keyed(_) => {
@@ -94,8 +90,7 @@ impl Rules {
     /// Tries any charge to a plain store, and reports it if it passes.
     #[inline(always)]
     pub fn try_charge(&self, request: RequestHead<'_>, charge: &Charge<'_>) -> Tried {
-        let tried =
-            Grant::take(self.plain_store()?.cell(&charge.key), Take(charge.cost?)).map(drop);
+        let tried = self.plain_store()?.try_at_once(&charge.key, charge.cost?)?;
         if let (Ok(()), Some(hook)) = (tried, &self.hook) {
             hook(&self.decision(request, charge, &tried.into()));
         }
@@ -104,8 +99,8 @@ impl Rules {
 
     /// The store, if a request that it admits needs nothing more from it.
     #[inline(always)]
-    fn plain_store(&self) -> Option<&Local> {
-        self.limits.sole_local().filter(|_| self.headers.is_none() && !self.settleable)
+    fn plain_store(&self) -> Option<&Store> {
+        self.limits.sole().filter(|_| self.headers.is_none() && !self.settleable)
     }
 
     #[inline(always)]

@@ -10,8 +10,8 @@ use pin_project_lite::pin_project;
 use tower_service::Service;
 
 use super::headers::Quota;
-use super::rules::{Charge, Ruling, Tried};
-use super::store::{Answer, PendingVerdict};
+use super::rules::{Charge, Ruling};
+use super::store::{Answer, PendingVerdict, Tried};
 use super::{EmptyBody, RateLimitLayer, RequestHead, Respond};
 
 /// A service behind a [`RateLimitLayer`].

@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use super::RequestKey;
 use super::local::Local;
-use crate::{Denied, Keyed, Limiter, Policy, Status};
+use crate::algorithm::step::Take;
+use crate::{Denied, Grant, Keyed, Limiter, Policy, Status};
 
 /// Where a layer keeps its state: a [`Limiter`], a [`Keyed`], or one of the Redis limiters.
 ///
@@ -27,6 +28,9 @@ enum Place {
 /// A store that may have to ask another machine, and may fail.
 pub(crate) trait Remote: fmt::Debug + Send + Sync + 'static {
     fn policy(&self) -> Policy;
+
+    /// Grants or refuses with no wait, if that can be done in process.
+    fn try_at_once(&self, key: &RequestKey<'_>, cost: u64) -> Tried;
 
     /// A store without keys ignores `ask.key`.
     fn decide(&self, ask: Ask<'_>) -> Answer;
@@ -48,6 +52,10 @@ pub(crate) struct DetachedAsk {
     key: RequestKey<'static>,
     terms: Ask<'static>,
 }
+
+/// The answer of a shortcut, or `None` if it does not apply. Building a verdict and a ruling costs
+/// twice as much as the decision, so the common admissions go without.
+pub(crate) type Tried = Option<Result<(), Denied>>;
 
 pub(crate) enum Answer {
     Now(Verdict),
@@ -95,6 +103,23 @@ impl Store {
         match &self.0 {
             Place::Local(local) => local.policy(),
             Place::Remote(remote) => remote.policy(),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn try_at_once(&self, key: &RequestKey<'_>, cost: u64) -> Tried {
+        match &self.0 {
+            Place::Local(local) => Some(Grant::take(local.cell(key), Take(cost)).map(drop)),
+            Place::Remote(remote) => remote.try_at_once(key, cost),
+        }
+    }
+
+    /// Goes on from a shortcut's refusal.
+    pub(super) fn decide_after(&self, denied: Denied, ask: Ask<'_>) -> Answer {
+        match &self.0 {
+            Place::Local(local) => local.decide_after(denied, ask),
+            Place::Remote(_) if ask.max_wait.is_zero() => Answer::Now(Err(denied).into()),
+            Place::Remote(remote) => remote.decide(ask),
         }
     }
 

@@ -110,6 +110,36 @@ async fn a_leaky_bucket_queues_and_a_dry_run_only_books() {
 
 #[tokio::test]
 #[ignore = "needs a Redis server"]
+async fn a_local_tier_answers_each_key_in_process_and_the_hook_sees_it() {
+    let rig = Rig::frozen();
+    let policy = "token-bucket 1/day burst 1000";
+    let users = rig.builder("users", policy).local_tier(secs(3_600)).build_keyed().unwrap();
+    let seen = Arc::new(Mutex::new(0));
+    let count = seen.clone();
+    let app = app(RateLimitLayer::new(users).on_decision(move |_| *count.lock().unwrap() += 1));
+    for user in ["a", &"b".repeat(200), &"b".repeat(201)] {
+        assert_eq!(statuses(&app, &[user; 1_001]).await, [&[200; 1_000][..], &[429]].concat());
+        let before = rig.calls();
+        assert_eq!(statuses(&app, &[user; 99]).await, [429; 99]);
+        assert_eq!(rig.calls(), before);
+    }
+    assert_eq!(*seen.lock().unwrap(), 3_300);
+    assert!(rig.calls() < 330, "{} calls", rig.calls());
+}
+
+#[tokio::test]
+#[ignore = "needs a Redis server"]
+async fn a_request_that_may_wait_is_not_refused_from_memory() {
+    let rig = Rig::live();
+    let users = rig.builder("users", "sliding-log 1/300ms").local_tier(secs(9));
+    let users = users.build_keyed().unwrap();
+    while users.key("a").try_acquire(1).await.is_ok() {}
+    let patient = app(RateLimitLayer::new(users).max_wait(secs(30)));
+    assert_eq!(statuses(&patient, &["a"]).await, [200]);
+}
+
+#[tokio::test]
+#[ignore = "needs a Redis server"]
 async fn the_hook_sees_a_hang_under_every_outage_rule() {
     let server = Server::start();
     server.hang();

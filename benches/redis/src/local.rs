@@ -1,17 +1,22 @@
 //! The local tier: how fast it decides, and what it asks of Redis.
 
+use std::convert::Infallible;
 use std::hint::black_box;
+use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use futures_util::future::try_join_all;
+use http::{Request, Response};
 use ratesluice::redis::{RedisBuilder, RedisLimiter, RedisStore};
+use ratesluice::tower::{RateLimitLayer, Store};
 use ratesluice::{Keyed, Limiter};
 use tokio::runtime::Handle;
+use tower::{Layer, Service, service_fn};
 
 use crate::{Server, median, take_usage};
 
 const ROUNDS: usize = 11;
-const CALLS: u32 = 500_000;
+const CALLS: u32 = 200_000;
 const SPELL_SECONDS: u32 = 2;
 
 /// With a connection of its own, as on another machine.
@@ -24,20 +29,32 @@ fn node(server: &Server, policy: &str, hold_ms: u64) -> RedisBuilder {
 async fn time<S: Clone + Send + 'static>(
     (threads, admitted): (usize, bool),
     store: &S,
-    decide: impl AsyncFn(&S) -> bool + Copy + Send + 'static,
+    decide: impl AsyncFn(&mut S) -> bool + Copy + Send + 'static,
 ) -> f64 {
     let began = Instant::now();
-    let callers = vec![store.clone(); threads].into_iter().map(|store| {
+    let callers = vec![store.clone(); threads].into_iter().map(|mut store| {
         tokio::task::spawn_blocking(move || {
             Handle::current().block_on(async {
                 for _ in 0..CALLS {
-                    assert_eq!(decide(black_box(&store)).await, admitted);
+                    assert_eq!(decide(black_box(&mut store)).await, admitted);
                 }
             });
         })
     });
     try_join_all(callers).await.unwrap();
     began.elapsed().as_secs_f64() * 1e9 / f64::from(CALLS)
+}
+
+/// One client's requests through a layer on `store`, to a service that does nothing.
+async fn time_layer(case: (usize, bool), store: impl Into<Store>) -> f64 {
+    let client = IpAddr::from([192, 0, 2, 1]);
+    let layer = RateLimitLayer::new(store).peer_address(move |_| Some(client));
+    let service = layer.layer(service_fn(async |_| Ok::<_, Infallible>(Response::new(()))));
+    _ = service.clone().call(Request::new(())).await;
+    time(case, &service, async |service| {
+        service.call(Request::new(())).await.unwrap().status().is_success()
+    })
+    .await
 }
 
 pub async fn decisions(server: &Server) {
@@ -67,12 +84,22 @@ pub async fn decisions(server: &Server) {
                     users.key(black_box("alice")).try_acquire(1).await.is_ok()
                 })
                 .await,
+                time_layer(case, keyed.clone()).await,
+                time_layer(case, users.clone()).await,
             ]);
         }
         let title = format!("{}, threads: {}", if case.1 { "admitted" } else { "refused" }, case.0);
         println!("\n{title:<22}{:>9}{:>11}", "ns/call", "× Limiter");
-        for (at, name) in
-            ["Limiter", "local tier", "Keyed", "local tier, by key"].iter().enumerate()
+        for (at, name) in [
+            "Limiter",
+            "local tier",
+            "Keyed",
+            "local tier, by key",
+            "layer, Keyed",
+            "layer, local tier",
+        ]
+        .iter()
+        .enumerate()
         {
             let nanos = median(rounds.iter().map(|round| round[at]).collect());
             let ratio = median(rounds.iter().map(|round| round[at] / round[0]).collect());
