@@ -16,11 +16,16 @@ mod against_model;
 mod blocking;
 mod cases;
 mod clocks;
+mod deciding;
 mod keys;
 #[cfg(feature = "tokio")]
 mod lateness;
-mod promises;
+mod pausing;
+mod policy_changes;
 mod properties;
+mod reserving;
+mod saturation;
+mod settling;
 mod sharded;
 mod stacks;
 mod text;

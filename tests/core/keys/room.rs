@@ -1,66 +1,12 @@
-//! What is particular to `Keyed`.
+//! Which keys are stored, and what a full table does.
 
-use std::sync::Barrier;
-use std::thread;
 use std::time::Duration;
 
-use ratesluice::{Keyed, ManualClock, Policy, Reason, try_acquire_all};
+use ratesluice::{Reason, try_acquire_all};
 
+use super::{spend, table};
 use crate::gate::{per_second, refusal};
 use crate::support::{ALGORITHMS, ms, policy, secs};
-
-fn table(policy: Policy, max_keys: usize) -> (Keyed<u64>, ManualClock) {
-    println!("{policy}, max_keys {max_keys}");
-    let clock = ManualClock::new();
-    (Keyed::builder(policy).clock(&clock).max_keys(max_keys).build().unwrap(), clock)
-}
-
-/// Takes the whole limit of each key, and counts those that got it.
-fn spend(keyed: &Keyed<u64>, keys: impl Iterator<Item = u64>) -> usize {
-    keys.filter(|key| keyed.key(key).try_acquire(keyed.policy().limit()).is_ok()).count()
-}
-
-#[test]
-fn keys_are_independent() {
-    for algorithm in ALGORITHMS {
-        let (keyed, _) = table(per_second(algorithm, 10), 100);
-        keyed.key(&1).try_acquire(10).unwrap();
-        keyed.key(&2).pause(secs(1));
-        keyed.key(&3).try_acquire(1).unwrap().settle(99);
-        keyed.key(&4).try_acquire(10).unwrap();
-        keyed.key(&4).reset();
-        assert_eq!(
-            [1, 2, 3, 4, 5].map(|key| keyed.clone().key(&key).available()),
-            [0, 0, 0, 10, 10]
-        );
-    }
-}
-
-#[test]
-fn borrowed_and_owned_forms_are_one_key() {
-    let names: Keyed<String> = Keyed::new(policy("1/day"));
-    names.key("alice").try_acquire(1).unwrap();
-    assert_eq!(names.key(&"alice".to_owned()).available(), 0);
-
-    let routes: Keyed<(String, String)> = Keyed::new(policy("1/day"));
-    routes.key_pair("ab", "c").try_acquire(1).unwrap();
-    assert_eq!(routes.key(&("ab".to_owned(), "c".to_owned())).available(), 0);
-    assert_eq!([("a", "bc"), ("c", "ab")].map(|(a, b)| routes.key_pair(a, b).available()), [1, 1]);
-}
-
-#[test]
-fn keys_that_differ_in_one_byte_or_only_in_length_are_told_apart() {
-    let keyed: Keyed<str> = Keyed::new(policy("1/day"));
-    for length in 0..70 {
-        keyed.key(&"\0".repeat(length)[..]).try_acquire(1).unwrap();
-        for at in 0..length {
-            keyed
-                .key(&format!("{}x{}", "\0".repeat(at), "\0".repeat(length - at - 1))[..])
-                .try_acquire(1)
-                .unwrap();
-        }
-    }
-}
 
 #[test]
 fn looking_at_an_unknown_key_stores_nothing() {
@@ -211,95 +157,4 @@ fn a_late_credit_does_not_reach_the_key_that_took_over_its_room() {
         grants.into_iter().for_each(|grant| grant.settle(0));
         assert!((100..104).all(|key| keyed.key(&key).available() == 0));
     }
-}
-
-#[test]
-fn a_keys_own_policy_carries_over_what_it_used_and_outlasts_the_stores() {
-    let (keyed, _) = table(policy("10/min"), 100);
-    let (paid, free) = (keyed.key(&1), keyed.key(&2));
-    paid.try_acquire(8).unwrap();
-    paid.set_policy(policy("100/min")).unwrap();
-    assert_eq!(
-        (paid.policy(), paid.available(), paid.status().limit()),
-        (policy("100/min"), 92, 100)
-    );
-    assert_eq!((free.policy(), free.available()), (policy("10/min"), 10));
-
-    keyed.set_policy(policy("60/min")).unwrap();
-    paid.try_acquire(42).unwrap();
-    assert_eq!((paid.available(), free.available()), (50, 60));
-    assert!(paid.set_policy(policy("fixed-window 100/min")).is_err());
-
-    paid.clear_policy();
-    assert_eq!((paid.policy(), paid.available()), (policy("60/min"), 10));
-}
-
-#[test]
-fn a_keys_own_rate_does_not_take_a_pause_for_debt() {
-    let (keyed, _) = table(policy("token-bucket 1000/s burst 10"), 100);
-    let key = keyed.key(&1);
-    key.pause(secs(60));
-    key.reserve(10, Duration::MAX).unwrap().into_grant();
-    key.set_policy(policy("token-bucket 1/s burst 10")).unwrap();
-    assert_eq!(refusal(key.peek(10)).1, Some(secs(70)));
-    key.clear_policy();
-    assert_eq!(refusal(key.peek(10)).1, Some(ms(60_010)));
-}
-
-#[test]
-fn reset_keeps_a_keys_own_policy() {
-    let (keyed, _) = table(policy("10/min"), 100);
-    keyed.key(&1).set_policy(policy("2/min")).unwrap();
-    keyed.key(&1).reset();
-    assert_eq!(keyed.key(&1).available(), 2);
-}
-
-#[test]
-fn a_new_policy_reaches_every_key_as_of_the_change() {
-    let (keyed, clock) = table(policy("token-bucket 1/s burst 100"), 10_000);
-    spend(&keyed, 0..5_000);
-    for rate in [5, 2, 0] {
-        clock.advance(secs(2));
-        keyed.set_policy(policy(&format!("token-bucket {rate}/s burst 100"))).unwrap();
-    }
-    clock.advance(secs(1_000));
-    assert!((0..5_000).all(|key| keyed.key(&key).available() == 2 + 10 + 4));
-}
-
-#[test]
-fn racing_first_calls_and_growth_grant_each_key_once() {
-    const KEYS: u64 = 5_000;
-    for algorithm in ALGORITHMS {
-        let (keyed, clock) = table(per_second(algorithm, 1), KEYS as usize);
-        for round in 0..3 {
-            // Half of the keys were known in the last round, so reuse races too.
-            let (keys, start) = (round * KEYS / 2..round * KEYS / 2 + KEYS, Barrier::new(4));
-            let race = || {
-                start.wait();
-                spend(&keyed, keys.clone())
-            };
-            let granted: usize = thread::scope(|scope| {
-                [(); 4].map(|()| scope.spawn(race)).map(|t| t.join().unwrap()).iter().sum()
-            });
-            assert_eq!(granted as u64, KEYS);
-            clock.advance(secs(2));
-        }
-    }
-}
-
-#[cfg(feature = "tokio")]
-#[test]
-fn a_waiter_holds_up_its_own_key_only_and_survives_a_flood() {
-    let (keyed, clock) = table(policy("token-bucket 1/s burst 2"), 5_000);
-    keyed.key(&0).try_acquire(1).unwrap();
-    let mut tasks = crate::tasks::Tasks::new(&clock);
-    let [first, second] = [(); 2].map(|()| tasks.spawn(keyed.key(&0).acquire(2)));
-    assert_eq!(spend(&keyed, 1..4_000), 3_999);
-    tasks.run_until(secs(1));
-    keyed.key(&0).set_policy(policy("token-bucket 4/s burst 2")).unwrap();
-    tasks.run_until(secs(2));
-    assert_eq!(
-        [first, second].map(|task| tasks.granted_at(task)),
-        [Some(secs(1)), Some(ms(1_500))]
-    );
 }

@@ -1,0 +1,60 @@
+//! A key's own policy, and changes to the table's.
+
+use std::time::Duration;
+
+use super::{spend, table};
+use crate::gate::refusal;
+use crate::support::{ms, policy, secs};
+
+#[test]
+fn a_keys_own_policy_carries_over_what_it_used_and_outlasts_the_stores() {
+    let (keyed, _) = table(policy("10/min"), 100);
+    let (paid, free) = (keyed.key(&1), keyed.key(&2));
+    paid.try_acquire(8).unwrap();
+    paid.set_policy(policy("100/min")).unwrap();
+    assert_eq!(
+        (paid.policy(), paid.available(), paid.status().limit()),
+        (policy("100/min"), 92, 100)
+    );
+    assert_eq!((free.policy(), free.available()), (policy("10/min"), 10));
+
+    keyed.set_policy(policy("60/min")).unwrap();
+    paid.try_acquire(42).unwrap();
+    assert_eq!((paid.available(), free.available()), (50, 60));
+    assert!(paid.set_policy(policy("fixed-window 100/min")).is_err());
+
+    paid.clear_policy();
+    assert_eq!((paid.policy(), paid.available()), (policy("60/min"), 10));
+}
+
+#[test]
+fn a_keys_own_rate_does_not_take_a_pause_for_debt() {
+    let (keyed, _) = table(policy("token-bucket 1000/s burst 10"), 100);
+    let key = keyed.key(&1);
+    key.pause(secs(60));
+    key.reserve(10, Duration::MAX).unwrap().into_grant();
+    key.set_policy(policy("token-bucket 1/s burst 10")).unwrap();
+    assert_eq!(refusal(key.peek(10)).1, Some(secs(70)));
+    key.clear_policy();
+    assert_eq!(refusal(key.peek(10)).1, Some(ms(60_010)));
+}
+
+#[test]
+fn reset_keeps_a_keys_own_policy() {
+    let (keyed, _) = table(policy("10/min"), 100);
+    keyed.key(&1).set_policy(policy("2/min")).unwrap();
+    keyed.key(&1).reset();
+    assert_eq!(keyed.key(&1).available(), 2);
+}
+
+#[test]
+fn a_new_policy_reaches_every_key_as_of_the_change() {
+    let (keyed, clock) = table(policy("token-bucket 1/s burst 100"), 10_000);
+    spend(&keyed, 0..5_000);
+    for rate in [5, 2, 0] {
+        clock.advance(secs(2));
+        keyed.set_policy(policy(&format!("token-bucket {rate}/s burst 100"))).unwrap();
+    }
+    clock.advance(secs(1_000));
+    assert!((0..5_000).all(|key| keyed.key(&key).available() == 2 + 10 + 4));
+}
