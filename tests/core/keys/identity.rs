@@ -7,7 +7,7 @@ use ratesluice::Keyed;
 
 use super::{spend, table};
 use crate::gate::per_second;
-use crate::support::{ALGORITHMS, ms, policy, secs};
+use crate::support::{ALGORITHMS, policy, secs};
 
 #[test]
 fn keys_are_independent() {
@@ -85,6 +85,6 @@ fn a_waiter_holds_up_its_own_key_only_and_survives_a_flood() {
     tasks.run_until(secs(2));
     assert_eq!(
         [first, second].map(|task| tasks.granted_at(task)),
-        [Some(secs(1)), Some(ms(1_500))]
+        [Some(secs(1)), Some(secs(3) / 2)]
     );
 }
