@@ -1,7 +1,7 @@
 //! The store of one cell per key.
 //!
 //! A key is known only by its [`Fingerprint`], whose low bits lead through a shallow trie to a
-//! leaf. Each leaf has one flat [`Table`](table::Table), which decisions read without a lock, and a
+//! leaf. Each leaf has one flat [`Table`], which decisions read without a lock, and a
 //! lock for all that adds, moves or holds a cell. Leaves stay small, so no call ever rebuilds more
 //! than a few thousand entries.
 //!
