@@ -12,7 +12,8 @@
 //!
 //! `used` is the open slot plus the `live` closed ones that still count. Only slots that were
 //! booked in get a record, so idle time costs nothing. The record before the live ones is the base
-//! of the running totals, which wrap.
+//! of the running totals, which wrap. What has left, and when enough will have, is nearly always
+//! settled by the oldest record, and otherwise by bisection.
 //!
 //! **Turnover.** A booking at a later tick must first move the ring there:
 //!

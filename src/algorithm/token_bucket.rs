@@ -80,7 +80,17 @@ impl Bucket {
 
     #[inline(always)]
     pub(super) fn flowed(&self, now: Nanos) -> Tokens {
-        self.flow.by(now.min(self.end))
+        self.flow.by(self.stopped(now))
+    }
+
+    /// A branch, not a `min`, which would lengthen the path from the clock to the CAS.
+    #[inline(always)]
+    fn stopped(&self, now: Nanos) -> Nanos {
+        if now > self.end {
+            std::hint::cold_path();
+            return self.end;
+        }
+        now
     }
 
     /// Where debt saturates.
@@ -172,7 +182,7 @@ impl TokenBucket<'_> {
             return Ok(());
         }
         let target = Tokens(self.full_at().0.wrapping_sub(slack.0));
-        let denied = Denied::until_refill(reason(), self.rule.flow, target, now.min(self.rule.end));
+        let denied = Denied::until_refill(reason(), self.rule.flow, target, self.rule.stopped(now));
         Err(denied.close_if(self.full_at() - reach < MOMENT))
     }
 }
@@ -209,9 +219,11 @@ impl Cell for TokenBucket<'_> {
     /// The wait plays no part: rounded to a nanosecond, it would make each turn drift.
     #[inline(always)]
     fn book(&mut self, now: Nanos, _wait: Nanos, cost: u64) -> Result<Receipt, Miss> {
-        let full_at = self.full_at().max(self.rule.flowed(now)) + self.rule.tokens(cost);
-        self.word.replace(full_at.0)?;
-        Ok(Receipt(full_at.0))
+        // It cannot wrap: no turn is beyond the horizon, for which the range has room.
+        let full_at =
+            self.full_at().max(self.rule.flowed(now)).0.wrapping_add(self.rule.tokens(cost).0);
+        self.word.replace(full_at)?;
+        Ok(Receipt(full_at))
     }
 
     fn charge(&mut self, now: Nanos, amount: u64) -> Result<(), Miss> {

@@ -42,9 +42,13 @@ impl Tsc {
 
     #[inline(always)]
     pub(super) fn read(&self) -> Nanos {
-        // Signed, so that a counter that steps back past the zero does not read as centuries ahead.
-        let counts = cpu::count().unwrap_or(0).wrapping_sub(self.zero).cast_signed().max(0);
-        Nanos(mul_high(counts.cast_unsigned(), self.scale))
+        let counts = cpu::count().unwrap_or(0).wrapping_sub(self.zero);
+        if counts.cast_signed() < 0 {
+            // A counter that steps back past the zero must not read as centuries ahead.
+            std::hint::cold_path();
+            return Nanos::ZERO;
+        }
+        Nanos(mul_high(counts, self.scale))
     }
 }
 
