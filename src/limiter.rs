@@ -47,7 +47,10 @@ impl Limiter {
     /// If the policy is invalid. [`LimiterBuilder::build`] returns the error instead.
     #[track_caller]
     pub fn new(policy: Policy) -> Limiter {
-        Limiter::builder(policy).build().unwrap_or_else(|error| panic!("{error}"))
+        match Limiter::builder(policy).build() {
+            Ok(built) => built,
+            Err(error) => panic!("{error}"),
+        }
     }
 
     /// Starts a limiter with another clock, or with a policy that may be invalid.

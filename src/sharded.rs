@@ -71,7 +71,10 @@ impl ShardedBucket {
     /// error instead.
     #[track_caller]
     pub fn new(rate: Rate, burst: u64) -> ShardedBucket {
-        ShardedBucket::builder(rate, burst).build().unwrap_or_else(|error| panic!("{error}"))
+        match ShardedBucket::builder(rate, burst).build() {
+            Ok(built) => built,
+            Err(error) => panic!("{error}"),
+        }
     }
 
     /// Starts a bucket with another clock, or with a rate and burst that may be invalid.

@@ -44,7 +44,10 @@ impl<K: Hash + ?Sized> Keyed<K> {
     /// If the policy is invalid. [`KeyedBuilder::build`] returns the error instead.
     #[track_caller]
     pub fn new(policy: Policy) -> Keyed<K> {
-        Keyed::builder(policy).build().unwrap_or_else(|error| panic!("{error}"))
+        match Keyed::builder(policy).build() {
+            Ok(built) => built,
+            Err(error) => panic!("{error}"),
+        }
     }
 
     /// Starts a keyed limiter with another clock or size, or with a policy that may be invalid.

@@ -49,7 +49,9 @@ fn take_any<C: Claims>(claims: &C) -> Option<C::Grants> {
         for (claim, part) in stack.claims.iter().zip(&*stack.parts) {
             passes(claim.target, part.total, time(claim.target))?;
         }
-        stack.charge(|target, total| take(target, total, time(target))).ok()?;
+        if stack.charge(|target, total| Ok(take(target, total, time(target)))) != Ok(true) {
+            return None;
+        }
     }
     Some(grants(claims, parts.as_mut()))
 }

@@ -60,12 +60,7 @@ impl<'a> Stack<'a> {
     pub(super) fn take(&mut self) -> Result<(), Denied> {
         self.check()
             .inspect_err(|&denied| self.claims[denied.index()].target.note_refusal(denied))?;
-        let mut refusal = Ok(());
-        let take = |target: Target<'a>, total| {
-            target.run(Take(total)).map_err(|denied| refusal = Err(denied)).ok()
-        };
-        let charged = self.charge(take);
-        charged.or_else(|index| refusal.map_err(|denied| denied.at_index(index)))
+        self.charge(|target, total| target.run(Take(total)).map(Some)).map(drop)
     }
 
     /// The refusal with the longest wait, if there is one.
@@ -82,24 +77,26 @@ impl<'a> Stack<'a> {
         longest.map_or(Ok(()), |(_, denied)| Err(denied))
     }
 
-    /// Charges each cell with `take`. If one fails, it undoes the others and returns that one's position.
+    /// Charges each cell with `take`, and says whether all gave a booking. If not, it undoes the rest.
     #[inline]
     pub(crate) fn charge(
         &mut self,
-        mut take: impl FnMut(Target<'a>, u64) -> Option<Booking>,
-    ) -> Result<(), usize> {
+        mut take: impl FnMut(Target<'a>, u64) -> Result<Option<Booking>, Denied>,
+    ) -> Result<bool, Denied> {
         for index in self.keys_first() {
             let (target, part) = (self.claims[index].target, &mut self.parts[index]);
             if part.total > 0 {
                 part.era = target.era();
-                let Some(booking) = take(target, part.total) else {
-                    self.undo();
-                    return Err(index);
-                };
-                part.booking = booking;
+                match take(target, part.total) {
+                    Ok(Some(booking)) => part.booking = booking,
+                    failed => {
+                        self.undo();
+                        return failed.map(|_| false).map_err(|denied| denied.at_index(index));
+                    }
+                }
             }
         }
-        Ok(())
+        Ok(true)
     }
 
     #[cold]

@@ -7,6 +7,7 @@ use super::{Missed, Stored, Target, Then, retry};
 use crate::algorithm::step::{Booking, Books, HasRoom, TakeBackdated, TakeSome, TurnOf};
 use crate::algorithm::{Miss, Need};
 use crate::clock::Clock;
+use crate::denied::Denied;
 use crate::units::Nanos;
 
 /// How far in the past a waiting call may take its turn. A tokio timer fires up to 2 ms late.
@@ -72,7 +73,7 @@ impl<'a, S: Books, T, F: FnOnce(Booking) -> T> Then<'a, S> for BeforeWaiting<F> 
 }
 
 impl<'a> Target<'a> {
-    /// A waiting call's first try, as a call that does not wait. Returns what `keep` makes of the booking.
+    /// A waiting call's first try, as a call that does not wait. `keep` is given the booking.
     #[inline(always)]
     pub(crate) fn try_before_waiting<T>(
         self,
@@ -86,7 +87,7 @@ impl<'a> Target<'a> {
     fn take_unless_making_up(self, step: impl Books) -> Option<Booking> {
         // Taking its turn now would forfeit the time that is being made up.
         let taken =
-            self.locked(Need::Nothing, |cell| cell.hold.make_up.is_none().then(|| cell.run(step)));
+            self.locked(Need::Nothing, |cell| cell.make_up().is_none().then(|| cell.run(step)));
         match taken {
             Ok(taken) => taken?.ok(),
             // A new key has no line. If it is turned away, the waiter finds that and counts it.
@@ -94,8 +95,8 @@ impl<'a> Target<'a> {
         }
     }
 
-    /// Where a waiter stands, and whether it now has a place in the line.
-    pub(crate) fn stand(self, request: &Request<'_>) -> (Standing, bool) {
+    /// Where a waiter stands, and whether it now has a place in the line. Only a full table is an error.
+    pub(crate) fn stand(self, request: &Request<'_>) -> Result<(Standing, bool), Denied> {
         let stood = self.locked(Need::RoomFor(request.cost), |cell| {
             let standing = cell.standing(request);
             let stays = match standing {
@@ -108,12 +109,13 @@ impl<'a> Target<'a> {
             }
             (standing, stays)
         });
-        stood.unwrap_or((Standing::Refused, false))
+        stood.or_else(|absent| absent.room.map(|()| (Standing::Refused, false)))
     }
 
     /// Books for a waiter that stood ready, unless something has come between.
-    pub(crate) fn take_turn(self, ticket: u64, cost: TakeSome) -> Option<Booking> {
-        self.locked(Need::RoomFor(cost.least), |cell| cell.take_turn(ticket, cost)).ok()?
+    pub(crate) fn take_turn(self, ticket: u64, cost: TakeSome) -> Result<Option<Booking>, Denied> {
+        let taken = self.locked(Need::RoomFor(cost.least), |cell| cell.take_turn(ticket, cost));
+        taken.or_else(|absent| absent.room.map(|()| None))
     }
 
     pub(crate) fn leave(self, ticket: u64) {
@@ -122,10 +124,14 @@ impl<'a> Target<'a> {
 }
 
 impl Locked<'_> {
+    fn make_up(&self) -> Option<MakeUp> {
+        self.hold.make_up.filter(|make_up| self.now() < make_up.until)
+    }
+
     /// The earliest instant at which a waiting call may have its turn.
     fn earliest_turn(&self) -> Nanos {
-        let make_up = self.hold.make_up.filter(|make_up| self.now() < make_up.until);
-        let from = make_up.map_or(self.now(), |make_up| make_up.from.max(self.now() - MAKE_UP));
+        let from =
+            self.make_up().map_or(self.now(), |make_up| make_up.from.max(self.now() - MAKE_UP));
         from.max(self.hold.pause.until)
     }
 
@@ -143,7 +149,8 @@ impl Locked<'_> {
         if first {
             self.hold.make_up = None;
         }
-        let joining = request.bounded && !self.hold.line.holds(request.ticket);
+        let joining =
+            request.bounded && request.join != Join::No && !self.hold.line.holds(request.ticket);
         if turn > request.deadline
             || now >= request.deadline
             || (joining && !self.run(HasRoom(request.cost)))

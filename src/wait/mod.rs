@@ -145,7 +145,8 @@ pub fn acquire_all_blocking<C: Claims>(claims: C, max_wait: Duration) -> Result<
 ///
 /// It waits as [`Limiter::acquire`](crate::Limiter::acquire) does, in the line of each claim. Stacks
 /// in any order neither starve nor deadlock, and one that waits for a key does not hold up a shared
-/// [`Limiter`](crate::Limiter).
+/// [`Limiter`](crate::Limiter). If one claim ends the wait, as a full leaky bucket does, the refusal
+/// is still that of the claim with the longest wait.
 ///
 /// # Cancelling
 /// Dropping the future leaves every line. Nothing has been charged.

@@ -71,8 +71,8 @@ impl<'a> Waiter<'a> {
         self.alarm = None;
         let mut late = self.turn.take().map_or(Nanos::ZERO, |turn| turn.clock.read() - turn.at);
         loop {
-            match self.survey(waker, std::mem::take(&mut late)) {
-                Outlook::Ready if self.take_turns() => return Poll::Ready(Ok(())),
+            match self.survey(waker, std::mem::take(&mut late))? {
+                Outlook::Ready if self.take_turns()? => return Poll::Ready(Ok(())),
                 Outlook::Ready => {}
                 Outlook::Refused => {
                     self.leave_all();
@@ -99,20 +99,20 @@ impl<'a> Waiter<'a> {
         })
     }
 
-    fn survey(&mut self, waker: &Waker, late: Nanos) -> Outlook<'a> {
+    fn survey(&mut self, waker: &Waker, late: Nanos) -> Result<Outlook<'a>, Denied> {
         if self.stack.parts.iter().any(|part| part.in_line) {
             return self.stand(Join::Always, waker, late);
         }
-        match self.stand(Join::IfBlocked, waker, late) {
+        match self.stand(Join::IfBlocked, waker, late)? {
             // It has joined only the lines that block it.
             Outlook::Blocked(_) if self.stack.claims.len() > 1 => {
                 self.stand(Join::Always, waker, Nanos::ZERO)
             }
-            outlook => outlook,
+            outlook => Ok(outlook),
         }
     }
 
-    fn stand(&mut self, join: Join, waker: &Waker, late: Nanos) -> Outlook<'a> {
+    fn stand(&mut self, join: Join, waker: &Waker, late: Nanos) -> Result<Outlook<'a>, Denied> {
         let (mut blocked, mut blocked_by_key, mut furthest) = (false, false, None::<Turn<'a>>);
         for index in self.stack.keys_first() {
             let (target, part) = (self.stack.claims[index].target, &mut self.stack.parts[index]);
@@ -125,11 +125,12 @@ impl<'a> Waiter<'a> {
             }
             let (ticket, cost, deadline, bounded) =
                 (self.ticket, part.total, part.deadline, self.terms.bounded);
-            let (standing, joined) =
-                target.stand(&Request { ticket, cost, deadline, bounded, join, waker, late });
+            let (standing, joined) = target
+                .stand(&Request { ticket, cost, deadline, bounded, join, waker, late })
+                .map_err(|full| full.at_index(index))?;
             part.in_line |= joined;
             match standing {
-                Standing::Refused => return Outlook::Refused,
+                Standing::Refused => return Ok(Outlook::Refused),
                 Standing::Ready => continue,
                 Standing::Until(at) if joined => {
                     let turn = Turn { clock: target.clock(), at };
@@ -140,14 +141,13 @@ impl<'a> Waiter<'a> {
             blocked = true;
             blocked_by_key |= target.is_key();
         }
-        if blocked { Outlook::Blocked(furthest) } else { Outlook::Ready }
+        Ok(if blocked { Outlook::Blocked(furthest) } else { Outlook::Ready })
     }
 
-    fn take_turns(&mut self) -> bool {
+    /// Whether it got them all. A table that has room for each new key, but not for all, is an error.
+    fn take_turns(&mut self) -> Result<bool, Denied> {
         let (ticket, most) = (self.ticket, self.terms.most);
-        self.stack
-            .charge(|target, least| target.take_turn(ticket, TakeSome { least, most }))
-            .is_ok()
+        self.stack.charge(|target, least| target.take_turn(ticket, TakeSome { least, most }))
     }
 
     fn leave_all(&mut self) {

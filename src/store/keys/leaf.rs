@@ -115,6 +115,8 @@ pub(super) struct Leaf {
     pub(super) filled: usize,
     /// While the leaf is full, when it is worth searching for idle keys again.
     pub(super) sweep_at: Nanos,
+    /// The key that goes idle then. If it is used again, the time no longer holds.
+    pub(super) awaited: Option<Fingerprint>,
     /// When a first call next looks whether the leaf has become too large.
     pub(super) tidy_at: Nanos,
 }
@@ -221,18 +223,18 @@ impl Leaf {
         now: Nanos,
         keys: &Keys,
         wakes: &mut Wakes,
-        mut owing: impl FnMut(Nanos),
+        mut owing: impl FnMut(Nanos, Fingerprint),
     ) {
         let Some(table) = self.table.clone() else { return };
         self.sweep_at = Nanos::ZERO;
         keys.tidier.note_forgetting(now);
-        for (index, _) in table.keys() {
+        for (index, key) in table.keys() {
             let (at, seen) = self.idle_at(index, keys, wakes);
             if at <= now && table.remove(index, seen) {
                 self.take_hold(index);
                 self.keys -= 1;
             } else {
-                owing(at);
+                owing(at, key);
             }
         }
     }

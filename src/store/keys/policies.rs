@@ -26,7 +26,7 @@ pub(super) struct Policies {
 /// Which reservations can no longer be cancelled.
 #[derive(Default)]
 struct Voids {
-    /// Every key's, from before this era.
+    /// Those of every key under the store's policy, from before this era.
     all: Era,
     /// One key's, from before an era. The note is kept until the last of their turns has come.
     by_key: HashMap<Fingerprint, (Era, Nanos)>,
@@ -147,11 +147,13 @@ impl Keys {
 
     pub(super) fn void_all(&self) {
         let mut voids = lock(&self.policies.voids);
-        *voids = Voids { all: self.policies.next_era(), by_key: HashMap::new() };
+        voids.all = self.policies.next_era();
     }
 
     pub(in crate::store) fn voided_since(&self, key: Fingerprint, era: Era) -> bool {
+        let follows_the_store = self.policies.own_policy(key).is_none();
         let voids = lock(&self.policies.voids);
-        voids.all > era || voids.by_key.get(&key).is_some_and(|&(voided, _)| voided > era)
+        (follows_the_store && voids.all > era)
+            || voids.by_key.get(&key).is_some_and(|&(voided, _)| voided > era)
     }
 }

@@ -111,12 +111,18 @@ impl Keys {
         wakes: &mut Wakes,
     ) -> Result<(), Denied> {
         let few = node.quota / 32;
-        if now >= leaf.sweep_at || node.churn.load(Relaxed) > few as u64 + 1 {
+        // A leaf that was forced far past its quota is not helped by a few credits.
+        let churned = node.churn.load(Relaxed) > (1 + few + (leaf.keys - node.quota) / 2) as u64;
+        let awaited = leaf.awaited.and_then(|key| leaf.index_of(key));
+        let put_off =
+            awaited.is_some_and(|index| leaf.idle_at(index, self, wakes).0 > leaf.sweep_at);
+        if now >= leaf.sweep_at || churned || put_off {
             node.churn.store(1, Relaxed);
             let mut owing = Vec::with_capacity(leaf.keys);
-            leaf.forget_idle(now, self, wakes, |at| owing.push(at));
+            leaf.forget_idle(now, self, wakes, |at, key| owing.push((at, key)));
             if let Some(to_wait_for) = (leaf.keys + few).checked_sub(node.quota) {
-                leaf.sweep_at = *owing.select_nth_unstable(to_wait_for).1;
+                let (at, key) = *owing.select_nth_unstable_by_key(to_wait_for, |&(at, _)| at).1;
+                (leaf.sweep_at, leaf.awaited) = (at, Some(key));
             }
         }
         if leaf.keys < node.quota {
@@ -138,7 +144,7 @@ impl Keys {
         // A busy root is split however few of its keys owe, so that first calls do not share one lock.
         let busy_root = node.depth == 0 && leaf.keys >= ROOT_KEYS.min(self.sizes.leaf_keys);
         if node.depth > 0 || busy_root {
-            leaf.forget_idle(self.clock.read(), self, wakes, drop);
+            leaf.forget_idle(self.clock.read(), self, wakes, |_, _| ());
         }
         let splits = busy_root || leaf.keys >= self.sizes.leaf_keys;
         let children = if splits { (node.quota / LEAST_SHARE).clamp(1, MOST_CHILDREN) } else { 1 };
@@ -179,9 +185,13 @@ impl Keys {
                 self.void_all();
             }
         }
+        // A small root is not worth tidying, unless its keys have logs, which may be of any size.
+        let large = leaves[0].capacity() * self.sizes.entry_bytes > 2 * LEAF_BYTES;
+        if count > 1 || (node.depth == 0 && (large || rule.always_locks())) {
+            self.tidier.start();
+        }
         if count > 1 {
             node.split(leaf, leaves, &self.readers);
-            self.tidier.start();
         } else {
             node.replace(leaf, leaves.swap_remove(0), &self.readers);
         }

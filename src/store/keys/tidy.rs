@@ -1,6 +1,6 @@
 //! Giving memory back, with no thread and no timer.
 //!
-//! Once the root has been split, calls take turns to go round the leaves, a few times a second. A
+//! Once the store has outgrown a small root, calls take turns to go round the leaves, a few times a second. A
 //! call that finds a leaf mostly idle forgets those keys, and frees the table if none is left. It
 //! never waits for a lock. It builds a smaller table only if it was taking a lock anyway, since a
 //! decision on a known key must not allocate.
@@ -13,6 +13,7 @@ use crate::store::line::Wakes;
 use crate::sync::{AtomicU64, Mutex, Relaxed};
 use crate::units::Nanos;
 
+const NOT_STARTED: u64 = u64::MAX;
 const BETWEEN_ROUNDS: Nanos = Nanos(250_000_000);
 /// How many keys of a leaf are asked whether they owe. The table's order is random.
 const SAMPLE: usize = 16;
@@ -31,14 +32,18 @@ pub(super) struct Tidier {
 impl Tidier {
     pub(super) fn new() -> Tidier {
         Tidier {
-            due: AtomicU64::new(u64::MAX),
+            due: AtomicU64::new(NOT_STARTED),
             cursor: Mutex::new(0),
             forgot_at: CachePadded::default(),
         }
     }
 
     pub(super) fn start(&self) {
-        self.due.store(0, Relaxed);
+        let _ = self.due.compare_exchange(NOT_STARTED, 0, Relaxed, Relaxed);
+    }
+
+    fn has_started(&self) -> bool {
+        self.due.load(Relaxed) != NOT_STARTED
     }
 
     pub(super) fn note_forgetting(&self, now: Nanos) {
@@ -87,7 +92,7 @@ impl Keys {
         now: Nanos,
         wakes: &mut Wakes,
     ) {
-        if node.depth > 0 && now >= leaf.tidy_at {
+        if now >= leaf.tidy_at && self.tidier.has_started() {
             if !self.is_least(node, leaf) {
                 self.tidy_leaf(node, leaf, now, true, wakes);
             }
@@ -118,7 +123,7 @@ impl Keys {
         let owing = sampled.filter(|&(index, _)| leaf.idle_at(index, self, wakes).0 > now).count();
         // In an oversized leaf any key will do: its next call is a first call, and may allocate.
         if owing * 4 <= sample || self.is_oversized(node, leaf) {
-            leaf.forget_idle(now, self, wakes, drop);
+            leaf.forget_idle(now, self, wakes, |_, _| ());
         }
         let forgotten = before - leaf.keys;
         if leaf.keys == 0 && self.readers.try_clear(&node.table) {
