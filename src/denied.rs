@@ -67,6 +67,15 @@ const SHARE: u8 = 4;
 
 const CLOSE: u64 = 1 << 16;
 
+/// In the order of their declaration, so that a reason's number finds it again.
+const REASONS: [Reason; 5] = [
+    Reason::TooCostly,
+    Reason::TooManyKeys,
+    Reason::QueueFull,
+    Reason::Paused,
+    Reason::RateExceeded,
+];
+
 impl Denied {
     #[inline]
     pub(crate) fn new(reason: Reason, wait: Option<Duration>) -> Denied {
@@ -164,9 +173,7 @@ impl Denied {
     /// Why the call was refused.
     #[inline]
     pub fn reason(&self) -> Reason {
-        use Reason::*;
-        [TooCostly, TooManyKeys, QueueFull, Paused, RateExceeded]
-            [usize::from((self.head.get() >> 8) as u8)]
+        REASONS[usize::from((self.head.get() >> 8) as u8)]
     }
 
     /// In a stack, the position of the first claim with the longest wait. Otherwise 0.

@@ -155,7 +155,8 @@ impl Limiter {
         self.target().pause(duration.into());
     }
 
-    /// Makes it as new: nothing used, and no pause. Those who wait keep their places.
+    /// Makes it as new: nothing used, and no pause. Those who wait keep their places. A bucket still
+    /// takes a credit for a grant from before; a window does not.
     pub fn reset(&self) {
         self.target().reset();
     }

@@ -40,7 +40,8 @@ impl Status {
     }
 
     /// The time until nothing is owed and no pause is left, if nothing else happens.
-    /// It is [`Duration::MAX`] for a spent zero rate.
+    /// It is [`Duration::MAX`] for a spent zero rate. For a key that a full table would turn away,
+    /// it is the wait for room.
     pub fn reset_after(&self) -> Duration {
         self.reset_after
     }

@@ -42,9 +42,10 @@ fn book(cell: &mut impl Cell, now: Nanos, wait: Nanos, cost: u64) -> Result<Book
     Ok(Booking { cost, receipt: cell.book(now, wait, cost)? })
 }
 
-/// A step whose clock reading may be older than the state, and which does not stand by a refusal
-/// that a fresh one might undo. Every reading may be older by a moment, since the CPU takes it
-/// ahead of its loads; a `stale` one by any time.
+/// Turns a refusal that a newer clock reading might undo into [`Miss::Behind`].
+///
+/// Any reading may be a moment older than the state, since the CPU takes it ahead of its loads. So
+/// a close refusal is in doubt; and after a `stale` reading, every refusal is.
 #[derive(Clone, Copy)]
 pub(crate) struct Hasty<S, const FAMILIES: u8 = { family::ANY }> {
     pub(crate) step: S,
@@ -66,6 +67,7 @@ impl<S: Step, const FAMILIES: u8> Step for Hasty<S, FAMILIES> {
     }
 }
 
+/// Whether a cost would pass now.
 #[derive(Clone, Copy)]
 pub(crate) struct Peek(pub(crate) u64);
 
@@ -91,6 +93,7 @@ pub(crate) trait Books: Step<Out = Result<Booking, Denied>> {}
 impl Books for Take {}
 impl Books for TakeSome {}
 
+/// Books a cost, if its turn is now.
 #[derive(Clone, Copy)]
 pub(crate) struct Take(pub(crate) u64);
 
@@ -181,6 +184,7 @@ impl Step for TakeBackdated {
     }
 }
 
+/// When a cost would have its turn. `None` is never.
 #[derive(Clone, Copy)]
 pub(crate) struct TurnOf(pub(crate) u64);
 
@@ -193,6 +197,7 @@ impl Step for TurnOf {
     }
 }
 
+/// Whether a cost may join a leaky bucket's queue.
 #[derive(Clone, Copy)]
 pub(crate) struct HasRoom(pub(crate) u64);
 
@@ -205,6 +210,7 @@ impl Step for HasRoom {
     }
 }
 
+/// Books a cost for its turn, if that is near enough.
 #[derive(Clone, Copy)]
 pub(crate) struct Reserve {
     pub(crate) cost: u64,
@@ -248,6 +254,7 @@ impl Step for Reserve {
     }
 }
 
+/// The largest cost that would pass now.
 #[derive(Clone, Copy)]
 pub(crate) struct Available;
 
@@ -266,6 +273,7 @@ impl Step for Available {
     }
 }
 
+/// The cell's [`Status`].
 #[derive(Clone, Copy)]
 pub(crate) struct Report;
 
@@ -274,7 +282,7 @@ impl Step for Report {
 
     #[inline(always)]
     fn refusal(out: &Self::Out, cell: &impl Cell, now: Nanos) -> Option<Denied> {
-        (out.remaining() == 0).then(|| answer(cell, now, 1))?.err()
+        Available::refusal(&out.remaining(), cell, now)
     }
 
     #[inline(always)]

@@ -3,6 +3,7 @@
 //! quanta's own `Upkeep` will not do: a process may have only one, and its time freezes when
 //! whoever owns it lets go.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -13,7 +14,8 @@ use crate::sync::Relaxed;
 pub(super) struct Ticker {
     tick: Duration,
     stop: mpsc::Sender<()>,
-    thread: Option<JoinHandle<()>>,
+    /// Only joined on drop, so no panic can leave it half changed.
+    thread: AssertUnwindSafe<Option<JoinHandle<()>>>,
 }
 
 impl Ticker {
@@ -34,7 +36,7 @@ impl Ticker {
                 refresh();
             }
         });
-        Some((time, Ticker { tick, stop, thread: Some(thread.ok()?) }))
+        Some((time, Ticker { tick, stop, thread: AssertUnwindSafe(Some(thread.ok()?)) }))
     }
 
     pub(super) fn tick(&self) -> Duration {

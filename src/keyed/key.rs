@@ -114,7 +114,8 @@ impl<'a> Key<'a> {
         Claim { target: self.target(), cost }
     }
 
-    /// See [`Limiter::acquire_blocking`]. Each key has its own line.
+    /// See [`Limiter::acquire_blocking`]. Each key has its own line. A new key that finds the table
+    /// full fails at once, in every waiting call.
     #[inline]
     pub fn acquire_blocking(self, cost: u64, max_wait: Duration) -> Result<Grant<'a>, Denied> {
         Wait::new(self.target(), cost, max_wait).block()

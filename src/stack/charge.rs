@@ -9,6 +9,7 @@ use crate::store::{Era, Target};
 use crate::units::Nanos;
 
 /// What is worked out for one claim. Of the claims on one cell, the first acts for all.
+/// It is `pub` only because the sealed trait names it.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Part {
     pub(crate) acts_through: usize,

@@ -1,6 +1,6 @@
 //! Running a step on a cell until it has an answer: the one retry loop.
 //!
-//! The shape is the benchmarks'. A bucket's first attempt is inlined into the caller. Each family of
+//! It is shaped for speed. A bucket's first attempt is inlined into the caller. Each family of
 //! windows gets a small function of its own, where it has the registers to itself. And a result is
 //! put in its final form on the path that found it: merging first and converting after writes it to
 //! memory in pieces and reads it back whole, which stalls for longer than the decision takes.
@@ -18,7 +18,7 @@ use crate::units::Nanos;
 #[derive(Clone, Copy)]
 pub(crate) struct Missed {
     pub(crate) miss: Miss,
-    then: Nanos,
+    read_at: Nanos,
 }
 
 /// What to make of a first attempt. Unlike a closure, it is sure to be inlined.
@@ -82,7 +82,7 @@ fn dispatch<'a, S: Step, T: Then<'a, S>>(
         family::BUCKET => first::<{ family::BUCKET }, _, _>(cell, step, time, then),
         family::WINDOW => first_out_of_line::<{ family::WINDOW }, _, _>(cell, step, time, then),
         family::WEIGHTED => first_out_of_line::<{ family::WEIGHTED }, _, _>(cell, step, time, then),
-        _ => then.missed(cell, step, Missed { miss: Miss::NeedsLock, then: Nanos::ZERO }),
+        _ => then.missed(cell, step, Missed { miss: Miss::NeedsLock, read_at: Nanos::ZERO }),
     }
 }
 
@@ -104,7 +104,7 @@ fn first<'a, const FAMILY: u8, S: Step, T: Then<'a, S>>(
     );
     match attempt {
         Ok(out) => then.done(cell.target(), out),
-        Err(miss) => then.missed(cell, step, Missed { miss, then: now }),
+        Err(miss) => then.missed(cell, step, Missed { miss, read_at: now }),
     }
 }
 
@@ -129,7 +129,7 @@ pub(crate) fn retry<'a, S: Step, T: Then<'a, S>>(
     // A lost CAS leaves the word in this core's cache, so a booking tries again at once, by the old
     // reading. That passes no more than a new one would; only a refusal needs the clock again.
     let stale = matches!(step.needs(), Need::RoomFor(_));
-    let time = |clock: &Clock| if stale { missed.then } else { clock.read() };
+    let time = |clock: &Clock| if stale { missed.read_at } else { clock.read() };
     let mut miss = missed.miss;
     while miss == Miss::Raced {
         match cell.attempt(Hasty::<S> { step, stale }, time) {

@@ -6,6 +6,7 @@
 
 use std::hash::{BuildHasher, Hash, Hasher, RandomState};
 
+use super::TINY;
 use super::sip::SipKey;
 
 /// A key's 64-bit keyed hash. It is never one of the two values that mark an unused entry.
@@ -27,8 +28,7 @@ pub(super) struct Secret(SipKey);
 
 impl Secret {
     pub(super) fn new() -> Secret {
-        if cfg!(ratesluice_loom) {
-            // A model must run the same way each time.
+        if TINY {
             return Secret(SipKey::new(0, 0));
         }
         let random = RandomState::new();

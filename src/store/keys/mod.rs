@@ -40,6 +40,9 @@ use room::Sizes;
 use table::{Found, Table};
 use tidy::Tidier;
 
+/// The loom models need a table that grows and splits with two keys, and the same in every run.
+const TINY: bool = cfg!(ratesluice_loom);
+
 pub(crate) struct Keys {
     pub(super) family: u8,
     secret: Secret,
@@ -163,11 +166,11 @@ impl Keys {
         need: Need,
         with: impl FnOnce(&mut Locked<'_>) -> R,
     ) -> Result<R, Absent> {
-        self.with_entry(key, need, |leaf, entry, wakes| leaf.hold(entry.index, self, wakes, with))
+        self.with_entry(key, need, |leaf, place, wakes| leaf.hold(place.index, self, wakes, with))
     }
 
     pub(super) fn run_locked<S: Step>(&self, key: Fingerprint, step: S) -> S::Out {
-        let run = |leaf: &mut Leaf, Entry { index, new_word, now }, wakes: &mut Wakes| {
+        let run = |leaf: &mut Leaf, Place { index, new_word, now }, wakes: &mut Wakes| {
             // A new cell has no waiters and no pause, so there is rarely a need to hold it.
             let table = leaf.table();
             let at_once = new_word
@@ -183,7 +186,7 @@ impl Keys {
         &self,
         key: Fingerprint,
         need: Need,
-        with: impl FnOnce(&mut Leaf, Entry, &mut Wakes) -> R,
+        with: impl FnOnce(&mut Leaf, Place, &mut Wakes) -> R,
     ) -> Result<R, Absent> {
         let mut wakes = Wakes::default();
         let (out, now) = loop {
@@ -201,7 +204,7 @@ impl Keys {
                     (index, Some(word))
                 }
             };
-            break (with(&mut leaf, Entry { index, new_word, now }, &mut wakes), now);
+            break (with(&mut leaf, Place { index, new_word, now }, &mut wakes), now);
         };
         if self.tidier.is_due(now) {
             self.tidy(now, true);
@@ -240,7 +243,7 @@ impl Keys {
 }
 
 /// A key's place in its leaf's table.
-struct Entry {
+struct Place {
     index: usize,
     /// The word that the cell started with, if it was stored just now.
     new_word: Option<u64>,

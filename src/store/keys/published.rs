@@ -15,6 +15,7 @@ use std::sync::Arc;
 
 use crossbeam_utils::CachePadded;
 
+use super::TINY;
 use crate::seat;
 use crate::sync::{Acquire, AtomicU64, Mutex, OnceLock, Relaxed, Release, SeqCst, fence, lock};
 
@@ -87,7 +88,7 @@ pub(super) struct Readers<T> {
 
 impl<T> Readers<T> {
     pub(super) fn new(linger: bool) -> Readers<T> {
-        let slots = Slots::new(if cfg!(ratesluice_loom) { 1 } else { 8 });
+        let slots = Slots::new(if TINY { 1 } else { 8 });
         Readers { slots, linger, retired: Mutex::new(Vec::with_capacity(64)) }
     }
 

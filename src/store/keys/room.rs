@@ -2,14 +2,14 @@
 //!
 //! The store may hold one and a half times `max_keys`, and each leaf its even share of that. No
 //! count is shared between leaves. The slack covers the keys that have gone idle since a full leaf
-//! last looked (under a tenth of it), and chance: no share is so small that a keyed hash overfills
+//! last looked (three 32nds of it at most), and chance: no share is so small that a keyed hash overfills
 //! it more often than once in 10^9.
 
 use std::sync::Arc;
 
 use super::leaf::{Leaf, Node};
 use super::table::Table;
-use super::{Fingerprint, Keys};
+use super::{Fingerprint, Keys, TINY};
 use crate::algorithm::Rule;
 use crate::denied::{Denied, Reason};
 use crate::policy::PolicyError;
@@ -20,8 +20,8 @@ use crate::units::Nanos;
 
 /// What the default `max_keys` fits in.
 const DEFAULT_BYTES: usize = 256 << 20;
-/// The loom models split a leaf of two keys.
-const TINY: bool = cfg!(ratesluice_loom);
+/// A log's first four entries, and the pointer to its hold.
+const LOG_BYTES: usize = 4 * 16 + 8;
 const LEAST_SHARE: usize = if TINY { 4 } else { 576 };
 const MOST_CHILDREN: usize = if TINY { 2 } else { 32 };
 /// A leaf is split when it is rebuilt with this many keys, or bytes: moving more would be a stall.
@@ -43,11 +43,10 @@ impl Sizes {
         if max_keys == Some(0) {
             return Err(PolicyError::new("max_keys is 0, and must be at least 1"));
         }
-        // A log's first few entries, and the pointer to its hold.
-        let held_bytes = if rule.always_locks() { size_of::<Hold>() + 72 } else { 0 };
+        let held_bytes = if rule.always_locks() { size_of::<Hold>() + LOG_BYTES } else { 0 };
         let bytes = Table::entry_bytes(rule.layout()) + held_bytes;
         Ok(Sizes {
-            // At its quota a table has two entries for each of `max_keys`.
+            // At its quota a table has two entries for each of `max_keys`. The trie takes up to 1%.
             max_keys: max_keys.unwrap_or(DEFAULT_BYTES / 100 * 99 / (2 * bytes)),
             leaf_keys: (LEAF_BYTES / bytes).clamp(2, LEAF_KEYS),
             entry_bytes: bytes,
@@ -71,7 +70,7 @@ impl Sizes {
             0 if !TINY => (4 * keys).min(LEAF_BYTES / self.entry_bytes),
             _ => LEAST_CHILD_BYTES / self.entry_bytes,
         };
-        let roomy = (keys * 20 / 9 + 3).max(least);
+        let roomy = (keys * 100 / 45 + 3).max(least);
         if keys < quota {
             roomy.min((quota / 3).saturating_mul(4).saturating_add(4))
         } else {

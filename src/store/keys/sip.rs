@@ -1,7 +1,8 @@
 //! SipHash-1-3, the function behind the standard library's `HashMap`.
 //!
 //! It is written out here because the ready-made ones are too large to be inlined for a string.
-//! Their state then lives in memory, which costs a tenth of a keyed decision.
+//! Their state then lives in memory, which costs a tenth of a keyed decision. The rarer parts are
+//! kept out of line for the same reason.
 
 use std::hash::Hasher;
 
@@ -60,10 +61,19 @@ impl Sip {
             self.tail = bytes >> 1 >> (63 - 8 * held);
         }
     }
+
+    /// By value, so that the caller's state need not live in memory for its sake.
+    #[inline(never)]
+    fn with_unaligned(mut self, bytes: &[u8]) -> Sip {
+        let (words, rest) = bytes.as_chunks();
+        words.iter().for_each(|&word| self.push(u64::from_le_bytes(word), 8));
+        self.push(short_word(rest), rest.len() as u64);
+        self
+    }
 }
 
 /// Under 8 bytes as a little-endian number, from loads that may overlap rather than from a loop.
-#[inline(always)]
+#[inline(never)]
 fn short_word(bytes: &[u8]) -> u64 {
     let at = |index: usize| u64::from(bytes[index]) << (8 * index);
     match (bytes.first_chunk(), bytes.last_chunk()) {
@@ -79,11 +89,14 @@ fn short_word(bytes: &[u8]) -> u64 {
 impl Hasher for Sip {
     #[inline(always)]
     fn write(&mut self, bytes: &[u8]) {
-        let (words, rest) = bytes.as_chunks();
-        for &word in words {
-            self.push(u64::from_le_bytes(word), 8);
+        if !self.length.is_multiple_of(8) {
+            *self = self.with_unaligned(bytes);
+            return;
         }
-        self.push(short_word(rest), rest.len() as u64);
+        let (words, rest) = bytes.as_chunks();
+        words.iter().for_each(|&word| self.absorb(u64::from_le_bytes(word)));
+        self.length += bytes.len() as u64;
+        self.tail = short_word(rest);
     }
 
     #[inline(always)]

@@ -11,7 +11,7 @@
 
 use std::sync::{Arc, Weak};
 
-use super::Fingerprint;
+use super::{Fingerprint, TINY};
 use crate::algorithm::step::ClearAt;
 use crate::algorithm::{Body, Layout, Miss, Rule, State, Step, Word};
 use crate::store::hold::HELD;
@@ -22,7 +22,7 @@ use crate::units::{Nanos, mul_high};
 const GONE: u64 = HELD - 1;
 
 /// Entries to a group. The loom models have one, since every load multiplies their work.
-const LANES: usize = if cfg!(ratesluice_loom) { 1 } else { 4 };
+const LANES: usize = if TINY { 1 } else { 4 };
 const LINE: usize = 64;
 /// How often a move is repeated before it holds the cell still.
 const COPY_ATTEMPTS: usize = 8;
