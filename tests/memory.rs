@@ -124,6 +124,26 @@ fn an_acquire_that_need_not_wait_does_not_allocate() {
     }
 }
 
+#[cfg(feature = "tokio")]
+#[test]
+fn an_acquire_stops_allocating_once_a_late_timer_is_made_up() {
+    use futures_util::FutureExt;
+    for policy in policies(20) {
+        let (limiter, _, clock) = stores(policy);
+        limiter.pause(SECOND);
+        let mut overslept = Box::pin(limiter.acquire(1));
+        assert!(overslept.as_mut().now_or_never().is_none());
+        clock.advance(SECOND * 2);
+        overslept.now_or_never().unwrap().unwrap();
+        let acquire = |_| {
+            clock.advance(SECOND);
+            limiter.acquire(1).now_or_never().unwrap().unwrap();
+        };
+        acquire(0);
+        assert_eq!(allocations(|| (0..100).for_each(acquire)), 0, "{policy}");
+    }
+}
+
 #[test]
 fn a_million_policy_changes_leave_memory_flat() {
     // Every policy is new, so that none can be found again in a cache.
@@ -191,6 +211,44 @@ fn a_keyed_table_starts_small_reports_its_size_and_shrinks_after_a_flood() {
         }
         assert!(held() < peak / 8, "{policy}: {} bytes, from a peak of {peak}", held());
     }
+}
+
+#[test]
+fn a_table_of_few_but_large_keys_shrinks_too() {
+    let rate = Rate::per_second(1_000);
+    let shapes =
+        [(Policy::sliding_window_with_slots(rate, 3_600), 1), (Policy::sliding_log(rate), 500)];
+    for (policy, grants) in shapes {
+        let (held, clock) = (meter(), ManualClock::new());
+        let keyed: Keyed<u64> = Keyed::builder(policy).clock(&clock).max_keys(300).build().unwrap();
+        for _ in 0..grants {
+            clock.advance(SECOND / 1_000);
+            assert!((0..300).all(|key| keyed.key(&key).try_acquire(1).is_ok()));
+        }
+        let peak = held();
+        // A few callers stay, and change slowly: only a key's first call may build a smaller table.
+        for call in 0..1_000 {
+            clock.advance(SECOND / 10);
+            keyed.key(&(call / 200 + call % 3)).try_acquire(1).unwrap();
+        }
+        assert!(held() < peak / 8, "{policy}: {} bytes, from a peak of {peak}", held());
+    }
+}
+
+#[test]
+fn refusals_do_not_each_search_a_table_that_pauses_have_overfilled() {
+    let clock = ManualClock::new();
+    let keyed: Keyed<u64> =
+        Keyed::builder(policies(1)[0]).clock(&clock).max_keys(10).build().unwrap();
+    (0..2_000).for_each(|key| keyed.key(&key).pause(SECOND));
+    // A search allocates, which lets the test count them instead of timing them.
+    let searches: usize = (2_000..3_000)
+        .map(|key| {
+            keyed.key(&key).pause(SECOND);
+            allocations(|| assert!(keyed.key(&!key).try_acquire(1).is_err()))
+        })
+        .sum();
+    assert!(searches < 100, "{searches} searches in 1,000 refusals");
 }
 
 #[test]

@@ -1,8 +1,9 @@
 //! What the public types are, and how they fail to be built.
 
+use std::cell::Cell;
 use std::error::Error;
 use std::fmt::Debug;
-use std::panic::catch_unwind;
+use std::panic::{self, catch_unwind};
 use std::rc::Rc;
 
 use ratesluice::*;
@@ -52,6 +53,25 @@ fn an_invalid_policy_is_a_builders_error_and_a_constructors_panic() {
         catch_unwind(|| drop(ShardedBucket::new(rate, burst))),
     ] {
         assert!(panic.unwrap_err().downcast::<String>().unwrap().contains(&error.to_string()));
+    }
+}
+
+#[test]
+fn a_constructors_panic_names_its_caller() {
+    thread_local!(static PANICKED_HERE: Cell<bool> = const { Cell::new(false) });
+    let usual_hook = panic::take_hook();
+    panic::set_hook(Box::new(move |panic| {
+        PANICKED_HERE.set(panic.location().is_some_and(|location| location.file() == file!()));
+        usual_hook(panic);
+    }));
+    const INVALID: Policy = Policy::token_bucket(Rate::per_day(1), u64::MAX);
+    let constructors: [fn(); 3] = [
+        || drop(Limiter::new(INVALID)),
+        || drop(Keyed::<str>::new(INVALID)),
+        || drop(ShardedBucket::new(INVALID.rate(), INVALID.limit())),
+    ];
+    for constructor in constructors {
+        assert!(catch_unwind(constructor).is_err() && PANICKED_HERE.take());
     }
 }
 

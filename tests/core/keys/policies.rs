@@ -58,3 +58,15 @@ fn a_new_policy_reaches_every_key_as_of_the_change() {
     clock.advance(secs(1_000));
     assert!((0..5_000).all(|key| keyed.key(&key).available() == 2 + 10 + 4));
 }
+
+#[test]
+fn a_key_with_its_own_policy_can_cancel_after_the_tables_has_changed() {
+    let (keyed, _) = table(policy("token-bucket 1/s burst 1"), 100);
+    let key = keyed.key(&1);
+    key.set_policy(policy("token-bucket 1/s burst 2")).unwrap();
+    key.try_acquire(2).unwrap();
+    let reservation = key.reserve(1, Duration::MAX).unwrap();
+    keyed.set_policy(policy("token-bucket 2/s burst 1")).unwrap();
+    reservation.cancel();
+    assert_eq!(refusal(key.peek(1)).1, Some(secs(1)));
+}

@@ -1,12 +1,13 @@
 //! Which keys are stored, and what a full table does.
 
+use std::thread;
 use std::time::Duration;
 
-use ratesluice::{Reason, try_acquire_all};
+use ratesluice::{Reason, acquire_all_blocking, try_acquire_all};
 
 use super::{spend, table};
 use crate::gate::{per_second, refusal};
-use crate::support::{ALGORITHMS, ms, policy, secs};
+use crate::support::{ALGORITHMS, eventually, ms, policy, secs};
 
 #[test]
 fn looking_at_an_unknown_key_stores_nothing() {
@@ -156,5 +157,38 @@ fn a_late_credit_does_not_reach_the_key_that_took_over_its_room() {
         spend(&keyed, 100..200);
         grants.into_iter().for_each(|grant| grant.settle(0));
         assert!((100..104).all(|key| keyed.key(&key).available() == 0));
+    }
+}
+
+#[test]
+fn a_waiting_stack_of_more_new_keys_than_fit_is_refused() {
+    for algorithm in ALGORITHMS {
+        for (max_keys, known, new) in [(1, 0, 2), (2, 2, 2), (100, 0, 201)] {
+            let (keyed, _) = table(per_second(algorithm, 1), max_keys);
+            spend(&keyed, 0..known);
+            // On a thread of its own, so that a call that spins fails the test.
+            let call = thread::spawn(move || {
+                let keys = (known..known + new).map(|key| keyed.key(&key));
+                let claims: Vec<_> = keys.map(|key| key.claim(1)).collect();
+                let (reason, _) = refusal(acquire_all_blocking(claims, Duration::MAX));
+                assert_eq!(reason, Reason::TooManyKeys);
+                assert_eq!(keyed.key(&known).available(), 1);
+            });
+            eventually("the stack is refused", || call.is_finished());
+            call.join().unwrap();
+        }
+    }
+}
+
+#[test]
+fn a_full_tables_wait_is_enough_after_the_known_keys_were_used_again() {
+    for max_keys in [1, 20, 700] {
+        let (keyed, clock) = table(policy("token-bucket 1/s burst 10"), max_keys);
+        let known = (0..).take_while(|key| keyed.key(key).try_acquire(1).is_ok()).count() as u64;
+        assert!((0..known).all(|key| keyed.key(&key).try_acquire(9).is_ok()));
+        let stranger = keyed.key(&known);
+        assert_eq!(refusal(stranger.try_acquire(1)), (Reason::TooManyKeys, Some(secs(10))));
+        clock.advance(secs(10));
+        stranger.try_acquire(1).unwrap();
     }
 }

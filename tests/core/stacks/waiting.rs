@@ -111,3 +111,18 @@ fn a_stack_that_is_dropped_or_times_out_charges_nothing() {
         assert_eq!((tasks.refused(late).1.index(), gate.available()), (1, 10));
     });
 }
+
+#[test]
+fn a_stack_that_waits_for_a_key_outlasts_a_shared_queue_that_fills_and_drains() {
+    let clock = ManualClock::new();
+    let user = Gate::keyed(policy("token-bucket 1/s burst 1"), &clock);
+    let outlet = limiter("leaky-bucket 10/s capacity 2", &clock);
+    user.try_acquire(1).unwrap();
+    let mut tasks = Tasks::new(&clock);
+    let stack = tasks.spawn(acquire_all([user.claim(1), outlet.claim(1)]));
+    outlet.try_acquire(2).unwrap();
+    // This wakes the stack while the queue is full.
+    user.pause(ms(1));
+    tasks.run_until(secs(1));
+    assert_eq!(tasks.granted_at(stack), Some(secs(1)));
+}
