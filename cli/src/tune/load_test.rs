@@ -27,13 +27,14 @@ const CLUES: &[(Role, &[&str])] = &[
     (Role::Latency, &["p50", "50", "50th", "median"]),
     (Role::Load, &["offered", "target", "load"]),
     (Role::Throughput, &["goodput"]),
-    (Role::Throughput, &["throughput", "tput", "achieved", "actual", "served"]),
+    (Role::Throughput, &["throughput", "tput", "achieved", "actual", "served", "completedper"]),
     (Role::Load, &["concurrency", "connections", "conns", "clients", "users", "vus"]),
     (
         Role::Throughput,
         &["rps", "qps", "tps", "rpm", "krps", "requestsper", "reqper", "reqsper", "opsper"],
     ),
     (Role::Load, &["rate", "rps", "qps", "threads", "workers"]),
+    (Role::Latency, &["mean", "avg", "average", "delay"]),
 ];
 
 /// Words that mark a column as being about something else, whatever its other words.

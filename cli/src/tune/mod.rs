@@ -76,6 +76,11 @@ impl Tune {
             may_be_trace || !has_throughput,
             "this is a load test, which takes --margin; the options given are for a trace"
         );
-        trace.read(rows, self.input.decimal).map(Evidence::Trace)
+        match trace.read(rows, self.input.decimal) {
+            Err(error) if !may_be_trace && self.goal.is_none() => {
+                Err(error.context("as a trace (for a load test, pass --throughput)"))
+            }
+            read => read.map(Evidence::Trace),
+        }
     }
 }

@@ -103,3 +103,11 @@ fn a_trace_with_a_column_like_throughput_can_be_tuned() {
     assert_fails(&["tune"], trace, &["for a trace, pass --time"]);
     assert_eq!(json(&["tune", "--time", "time_s"], trace)[0]["policy"], "token-bucket 1/s burst 1");
 }
+
+#[test]
+fn a_load_test_with_other_headings_is_read_or_told_what_to_pass() {
+    let rows = "100,100,5\n200,200,5\n400,300,50\n800,300,500\n";
+    let plain = json(&["tune"], format!("load,throughput,latency\n{rows}"));
+    assert_eq!(json(&["tune"], format!("arrival_rate,completed_per_s,mean\n{rows}")), plain);
+    assert_fails(&["tune"], format!("in,out,wait\n{rows}"), &["--throughput", "--time"]);
+}
