@@ -101,8 +101,7 @@ macro_rules! identify {
 
 identify!([u8], Vec<u8> => |bytes| Identity::Text(bytes.into()));
 identify!(str, String => |text| text.as_bytes().identity());
-identify!(u16, u32, u64, u128 => |number| Identity::Number((*number).into()));
-identify!(usize => |number| Identity::Number(*number as u128));
+identify!(u16, u32, u64, u128, usize => |number| Identity::Number(*number as _));
 identify!(IpAddr => |address| Identity::Address(*address));
 
 impl<const N: usize> Identify for [u8; N] {
