@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::error::Error;
 use std::fmt::Debug;
-use std::panic::{self, catch_unwind};
+use std::panic::{self, RefUnwindSafe, UnwindSafe, catch_unwind};
 use std::rc::Rc;
 
 use ratesluice::*;
@@ -28,6 +28,7 @@ assert_impl!(LimiterBuilder, KeyedBuilder<str>, ShardedBucketBuilder, Status => 
 assert_impl!(Grant<'_>, Reservation<'_>, Claim<'_> => Send + Sync + Debug);
 assert_impl!(OwnedGrant, OwnedReservation => Send + Sync + Debug + 'static);
 assert_impl!(Key<'_> => Copy + Send + Sync + Debug);
+assert_impl!(Limiter, Keyed<str>, ShardedBucket, Clock, Grant<'_> => UnwindSafe + RefUnwindSafe);
 // No key is stored, so the key's type has no say.
 assert_impl!(Keyed<Rc<str>> => Clone + Send + Sync + Debug);
 
