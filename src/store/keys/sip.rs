@@ -96,7 +96,7 @@ impl Hasher for Sip {
         let (words, rest) = bytes.as_chunks();
         words.iter().for_each(|&word| self.absorb(u64::from_le_bytes(word)));
         self.length += bytes.len() as u64;
-        self.tail = short_word(rest);
+        self.tail = if rest.is_empty() { 0 } else { short_word(rest) };
     }
 
     #[inline(always)]
@@ -112,6 +112,11 @@ impl Hasher for Sip {
     #[inline(always)]
     fn write_u64(&mut self, number: u64) {
         self.push(number.to_le(), 8);
+    }
+
+    #[inline(always)]
+    fn write_usize(&mut self, number: usize) {
+        self.push(number.to_le() as u64, size_of::<usize>() as u64);
     }
 
     #[inline(always)]
@@ -137,13 +142,14 @@ mod tests {
             let mut reference = siphasher::sip::SipHasher13::new_with_keys(k0, k1);
             for _ in 0..random.usize(..6) {
                 let bytes: Vec<u8> = (0..random.usize(..70)).map(|_| random.u8(..)).collect();
-                let (number, form) = (random.u64(..), random.u8(..6));
+                let (number, form) = (random.u64(..), random.u8(..8));
                 for hasher in [&mut ours as &mut dyn Hasher, &mut reference] {
                     match form {
                         0 => hasher.write_u8(number as u8),
                         1 => hasher.write_u16(number as u16),
                         2 => hasher.write_u32(number as u32),
                         3 => hasher.write_u64(number),
+                        4 => hasher.write_usize(number as usize),
                         _ => hasher.write(&bytes),
                     }
                 }
