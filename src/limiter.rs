@@ -206,6 +206,9 @@ impl Limiter {
     /// Dropping the future leaves the line. It has cost nothing, and delays no one. A future that is
     /// kept but no longer polled holds its place, and so holds up those behind it.
     ///
+    /// # Panics
+    /// If it has to sleep outside a tokio runtime with time enabled.
+    ///
     /// ```
     /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
     /// let pace = ratesluice::Limiter::new("token-bucket 200/s burst 1".parse()?);

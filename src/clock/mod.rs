@@ -77,7 +77,8 @@ impl Clock {
 
     /// The system clock, read by a background thread once per `tick`, so that a decision reads only
     /// memory. Each policy's bound loosens by how stale the reading is: a tick, or more on a
-    /// machine too busy to run the thread.
+    /// machine too busy to run the thread. Waiting calls make up at most 2 ms of each tick, so to
+    /// pace with a small burst, keep the tick shorter than that.
     ///
     /// The thread runs until the last clone of this clock, and the last limiter on it, is dropped.
     /// With a zero `tick`, or if no thread can be started, this is [`Clock::system`].

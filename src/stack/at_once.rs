@@ -49,9 +49,7 @@ fn take_any<C: Claims>(claims: &C) -> Option<C::Grants> {
         for (claim, part) in stack.claims.iter().zip(&*stack.parts) {
             passes(claim.target, part.total, time(claim.target))?;
         }
-        if stack.charge(|target, total| Ok(take(target, total, time(target)))) != Ok(true) {
-            return None;
-        }
+        stack.charge(|target, total| take(target, total, time(target)).ok_or(())).ok()?;
     }
     Some(grants(claims, parts.as_mut()))
 }

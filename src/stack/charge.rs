@@ -61,7 +61,8 @@ impl<'a> Stack<'a> {
     pub(super) fn take(&mut self) -> Result<(), Denied> {
         self.check()
             .inspect_err(|&denied| self.claims[denied.index()].target.note_refusal(denied))?;
-        self.charge(|target, total| target.run(Take(total)).map(Some)).map(drop)
+        self.charge(|target, total| target.run(Take(total)))
+            .map_err(|(index, denied)| denied.at_index(index))
     }
 
     /// The refusal with the longest wait, if there is one.
@@ -78,26 +79,23 @@ impl<'a> Stack<'a> {
         longest.map_or(Ok(()), |(_, denied)| Err(denied))
     }
 
-    /// Charges each cell with `take`, and says whether all gave a booking. If not, it undoes the rest.
+    /// Charges each cell with `take`. If that fails, it undoes the others, and says where it failed.
     #[inline]
-    pub(crate) fn charge(
+    pub(crate) fn charge<E>(
         &mut self,
-        mut take: impl FnMut(Target<'a>, u64) -> Result<Option<Booking>, Denied>,
-    ) -> Result<bool, Denied> {
+        mut take: impl FnMut(Target<'a>, u64) -> Result<Booking, E>,
+    ) -> Result<(), (usize, E)> {
         for index in self.keys_first() {
-            let (target, part) = (self.claims[index].target, &mut self.parts[index]);
-            if part.total > 0 {
-                part.era = target.era();
-                match take(target, part.total) {
-                    Ok(Some(booking)) => part.booking = booking,
-                    failed => {
-                        self.undo();
-                        return failed.map(|_| false).map_err(|denied| denied.at_index(index));
-                    }
-                }
+            let (target, total) = (self.claims[index].target, self.parts[index].total);
+            if total > 0 {
+                self.parts[index].era = target.era();
+                self.parts[index].booking = take(target, total).map_err(|error| {
+                    self.undo();
+                    (index, error)
+                })?;
             }
         }
-        Ok(true)
+        Ok(())
     }
 
     #[cold]

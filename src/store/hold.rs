@@ -58,8 +58,8 @@ pub(super) struct Site<'a> {
     pub(super) body: Body<'a>,
     pub(super) rule: &'a Rule,
     pub(super) clock: &'a Clock,
-    /// A new hold's time is no earlier than this.
-    pub(super) not_before: Nanos,
+    /// A reading that the caller has taken already. No hold's time is earlier.
+    pub(super) reading: Option<Nanos>,
     /// For the log, if this is the cell's first use.
     pub(super) seed: u64,
 }
@@ -76,14 +76,14 @@ impl<'a> Site<'a> {
         let mut passing = None;
         let hold = match kept {
             Some(hold) => {
-                hold.now = hold.now.max(self.clock.read());
+                hold.now = hold.now.max(self.reading.unwrap_or_else(|| self.clock.read()));
                 hold
             }
             // AcqRel: sees all that lock-free callers wrote, and comes before any new rule.
             None => passing.insert(Hold {
                 word: AtomicU64::new(self.word.swap(HELD, AcqRel) ^ self.salt),
                 log: Log::new(self.seed),
-                now: self.clock.read_in_order().max(self.not_before),
+                now: self.clock.read_in_order().max(self.reading.unwrap_or_default()),
                 pause: Pause::default(),
                 line: Line::default(),
                 make_up: None,

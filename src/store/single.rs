@@ -5,7 +5,7 @@ use crossbeam_utils::CachePadded;
 use super::Era;
 use super::hold::{HELD, Hold, Locked, Site};
 use super::line::Wakes;
-use crate::algorithm::{Body, Layout, Miss, Rule, SharedRule, State, Step, Word};
+use crate::algorithm::{Body, Layout, Miss, Rule, SharedRule, State, Step, Word, family};
 use crate::clock::Clock;
 use crate::policy::{Policy, PolicyError};
 use crate::sync::{AcqRel, Acquire, AtomicU64, Mutex, Release, lock, zeroed};
@@ -97,25 +97,19 @@ impl Single {
     }
 
     #[inline]
-    fn site<'a>(&'a self, rule: &'a Rule) -> Site<'a> {
+    fn site<'a>(&'a self, rule: &'a Rule, reading: Option<Nanos>) -> Site<'a> {
         let (word, salt) = (&self.written.word, self.salt.load(Acquire));
-        Site {
-            word,
-            salt,
-            body: self.body(),
-            rule,
-            clock: &self.clock,
-            not_before: Nanos::ZERO,
-            seed: 0,
-        }
+        Site { word, salt, body: self.body(), rule, clock: &self.clock, reading, seed: 0 }
     }
 
     #[inline]
     pub(super) fn locked<R>(&self, with: impl FnOnce(&mut Locked<'_>) -> R) -> R {
         let mut wakes = Wakes::default();
+        // Every call on a log comes here, so the clock is kept out of the time under the lock.
+        let reading = (self.family == family::LOG).then(|| self.clock.read());
         let mut slow = lock(&self.written.slow);
         let Slow { hold, rule, .. } = &mut *slow;
-        self.site(rule).hold(hold, &mut wakes, with)
+        self.site(rule, reading).hold(hold, &mut wakes, with)
     }
 
     pub(crate) fn set_policy(&self, policy: Policy) -> Result<(), PolicyError> {
@@ -124,7 +118,7 @@ impl Single {
         slow.policy.check_change(policy)?;
         let (old, new) = (slow.rule, Rule::new(policy));
         if new != old {
-            self.site(&old).hold(&mut slow.hold, &mut wakes, |cell| {
+            self.site(&old, None).hold(&mut slow.hold, &mut wakes, |cell| {
                 cell.hold.change_rule(&old, &new, cell.now(), cell.wakes);
                 cell.salt = scatter(self.next_era().0);
                 self.salt.store(cell.salt, Release);

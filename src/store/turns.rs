@@ -112,10 +112,11 @@ impl<'a> Target<'a> {
         stood.or_else(|absent| absent.room.map(|()| (Standing::Refused, false)))
     }
 
-    /// Books for a waiter that stood ready, unless something has come between.
-    pub(crate) fn take_turn(self, ticket: u64, cost: TakeSome) -> Result<Option<Booking>, Denied> {
+    /// Books for a waiter that stood ready. It fails if something has come between, and with a
+    /// refusal if that is a full table.
+    pub(crate) fn take_turn(self, ticket: u64, cost: TakeSome) -> Result<Booking, Option<Denied>> {
         let taken = self.locked(Need::RoomFor(cost.least), |cell| cell.take_turn(ticket, cost));
-        taken.or_else(|absent| absent.room.map(|()| None))
+        taken.map_err(|absent| absent.room.err())?.ok_or(None)
     }
 
     pub(crate) fn leave(self, ticket: u64) {

@@ -147,7 +147,11 @@ impl<'a> Waiter<'a> {
     /// Whether it got them all. A table that has room for each new key, but not for all, is an error.
     fn take_turns(&mut self) -> Result<bool, Denied> {
         let (ticket, most) = (self.ticket, self.terms.most);
-        self.stack.charge(|target, least| target.take_turn(ticket, TakeSome { least, most }))
+        match self.stack.charge(|target, least| target.take_turn(ticket, TakeSome { least, most }))
+        {
+            Err((index, Some(full))) => Err(full.at_index(index)),
+            charged => Ok(charged.is_ok()),
+        }
     }
 
     fn leave_all(&mut self) {

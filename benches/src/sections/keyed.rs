@@ -224,6 +224,7 @@ pub fn tables() -> Vec<Table> {
                 other_traffic("Zipf", Traffic::Zipf, MILLION),
                 other_traffic("denied", Traffic::Spent, THOUSAND),
                 other_traffic("never owing", Traffic::NeverOwing, THOUSAND),
+                other_traffic("never owing", Traffic::NeverOwing, MILLION),
             ],
         },
         Table {

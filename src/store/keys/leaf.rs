@@ -183,6 +183,7 @@ impl Leaf {
     pub(super) fn hold<R>(
         &mut self,
         index: usize,
+        now: Nanos,
         keys: &Keys,
         wakes: &mut Wakes,
         with: impl FnOnce(&mut Locked<'_>) -> R,
@@ -195,7 +196,7 @@ impl Leaf {
             body: table.body(index),
             rule: table.rule(index),
             clock: &keys.clock,
-            not_before: keys.tidier.forgot_at(),
+            reading: Some(now),
             seed: scatter(keys.era().0),
         };
         let out = site.hold(&mut kept, wakes, with);
@@ -208,7 +209,7 @@ impl Leaf {
     pub(super) fn idle_at(&mut self, index: usize, keys: &Keys, wakes: &mut Wakes) -> (Nanos, u64) {
         let is_held = |leaf: &Leaf| leaf.holds.get(index).is_some_and(Option::is_some);
         if is_held(self) {
-            let at = self.hold(index, keys, wakes, |cell| cell.idle_at());
+            let at = self.hold(index, keys.now(), keys, wakes, |cell| cell.idle_at());
             if is_held(self) {
                 return (at, HELD);
             }

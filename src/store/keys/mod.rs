@@ -93,6 +93,12 @@ impl Keys {
         Era(self.policies.era.load(Acquire))
     }
 
+    /// The time, for use under a leaf's lock.
+    #[inline]
+    fn now(&self) -> Nanos {
+        self.clock.read().max(self.tidier.forgot_at())
+    }
+
     pub(crate) fn max_keys(&self) -> usize {
         self.sizes.max_keys
     }
@@ -166,7 +172,9 @@ impl Keys {
         need: Need,
         with: impl FnOnce(&mut Locked<'_>) -> R,
     ) -> Result<R, Absent> {
-        self.with_entry(key, need, |leaf, place, wakes| leaf.hold(place.index, self, wakes, with))
+        self.with_entry(key, need, |leaf, place, wakes| {
+            leaf.hold(place.index, place.now, self, wakes, with)
+        })
     }
 
     pub(super) fn run_locked<S: Step>(&self, key: Fingerprint, step: S) -> S::Out {
@@ -175,7 +183,7 @@ impl Keys {
             let table = leaf.table();
             let at_once = new_word
                 .and_then(|word| table.run(index, table.word_as(index, word), now, step).ok());
-            at_once.unwrap_or_else(|| leaf.hold(index, self, wakes, |cell| cell.run(step)))
+            at_once.unwrap_or_else(|| leaf.hold(index, now, self, wakes, |cell| cell.run(step)))
         };
         self.with_entry(key, step.needs(), run).unwrap_or_else(|absent| absent.run(step))
     }
@@ -191,7 +199,7 @@ impl Keys {
         let mut wakes = Wakes::default();
         let (out, now) = loop {
             let (node, mut leaf) = self.root.lock_leaf_of(key);
-            let now = self.clock.read().max(self.tidier.forgot_at());
+            let now = self.now();
             let (index, new_word) = match leaf.index_of(key) {
                 Some(index) => (index, None),
                 None => {

@@ -116,7 +116,7 @@ impl Keys {
         let (table, own) = (leaf.table().clone(), policy.map(Rule::new));
         if table.own_rule(index) != own.as_ref() {
             // An entry's rule never changes, so the cell moves to another.
-            let turns_until = leaf.hold(index, self, &mut wakes, |cell| {
+            let turns_until = leaf.hold(index, self.now(), self, &mut wakes, |cell| {
                 // Or a reservation could be made between this and the move.
                 cell.keep = true;
                 cell.turns_until()

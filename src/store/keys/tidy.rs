@@ -1,9 +1,9 @@
 //! Giving memory back, with no thread and no timer.
 //!
-//! Once the store has outgrown a small root, calls take turns to go round the leaves, a few times a second. A
-//! call that finds a leaf mostly idle forgets those keys, and frees the table if none is left. It
-//! never waits for a lock. It builds a smaller table only if it was taking a lock anyway, since a
-//! decision on a known key must not allocate.
+//! Once the store has outgrown a small root, calls take turns to go round the leaves, a few times a
+//! second. A call that finds a leaf mostly idle forgets those keys, and frees the table if none is
+//! left. It never waits for a lock. It builds a smaller table only if it was taking a lock anyway,
+//! since a decision on a known key must not allocate.
 
 use crossbeam_utils::CachePadded;
 
