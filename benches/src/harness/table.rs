@@ -180,6 +180,8 @@ fn calls_per_round(subject: &mut Subject, threads: usize, round: Duration) -> us
     let cores = thread::available_parallelism().expect("the number of cores");
     let round = round.as_nanos() as f64 * threads.div_ceil(cores.get()) as f64;
     let mut calls = 16 * threads;
+    // The very first calls may allocate, and would make the rounds far too short.
+    subject.nanos_per_call(threads, calls);
     loop {
         let enough = (round / subject.nanos_per_call(threads, calls)).ceil() as usize;
         // A much shorter trial is no guide: its threads hardly met.

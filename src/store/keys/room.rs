@@ -46,8 +46,8 @@ impl Sizes {
         let held_bytes = if rule.always_locks() { size_of::<Hold>() + LOG_BYTES } else { 0 };
         let bytes = Table::entry_bytes(rule.layout()) + held_bytes;
         Ok(Sizes {
-            // At its quota a table has two entries for each of `max_keys`. The trie takes up to 1%.
-            max_keys: max_keys.unwrap_or(DEFAULT_BYTES / 100 * 99 / (2 * bytes)),
+            // At its quota a table has two entries for each of `max_keys`. The trie takes up to 4%.
+            max_keys: max_keys.unwrap_or(DEFAULT_BYTES / 100 * 96 / (2 * bytes)),
             leaf_keys: (LEAF_BYTES / bytes).clamp(2, LEAF_KEYS),
             entry_bytes: bytes,
         })
