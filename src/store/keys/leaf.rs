@@ -28,10 +28,15 @@ pub(super) struct Node {
 }
 
 impl Node {
-    pub(super) fn new(depth: u32, quota: usize) -> Node {
+    /// Readers linger only on a bucket's root: it is small, and every call finds the same table.
+    pub(super) fn root(quota: usize, rule: &Rule) -> Node {
+        Node { table: Published::none(rule.is_bucket()), ..Node::new(0, quota) }
+    }
+
+    fn new(depth: u32, quota: usize) -> Node {
         Node {
             children: OnceLock::new(),
-            table: Published::default(),
+            table: Published::none(false),
             depth,
             quota,
             churn: AtomicU64::new(0),

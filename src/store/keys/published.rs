@@ -5,9 +5,9 @@
 //! address, fences, and keeps the old value for as long as any slot names it. Of two such fences one
 //! comes first, so either the reader sees the new address or the writer sees the slot.
 //!
-//! A reader leaves the address in its slot, and so needs no fence while it keeps finding the same
-//! one. That is why this is not `arc-swap`, whose two locked instructions made up a third of a keyed
-//! decision.
+//! A reader may leave the address in its slot, and then needs no fence while it keeps finding the
+//! same one. That is why this is not `arc-swap`, whose two locked instructions made up a third of a
+//! keyed decision.
 
 use std::ops::Deref;
 use std::ptr::{self, NonNull};
@@ -28,12 +28,14 @@ fn address_of<T>(value: &Arc<T>) -> u64 {
 /// A value, or none. It must be read and replaced through one and the same [`Readers`].
 pub(super) struct Published<T> {
     address: AtomicU64,
+    /// Whether a reader leaves the address in its slot. Each thread may then keep one old value alive.
+    linger: bool,
     owner: Mutex<Option<Arc<T>>>,
 }
 
-impl<T> Default for Published<T> {
-    fn default() -> Published<T> {
-        Published { address: AtomicU64::new(NOTHING), owner: Mutex::new(None) }
+impl<T> Published<T> {
+    pub(super) fn none(linger: bool) -> Published<T> {
+        Published { address: AtomicU64::new(NOTHING), linger, owner: Mutex::new(None) }
     }
 }
 
@@ -81,15 +83,13 @@ impl Slots {
 /// Those who read some [`Published`] values, and the old values that they may still be using.
 pub(super) struct Readers<T> {
     slots: Slots,
-    /// Whether a slot keeps its address between readings, and with it at most one old value.
-    linger: bool,
     retired: Mutex<Vec<Arc<T>>>,
 }
 
 impl<T> Readers<T> {
-    pub(super) fn new(linger: bool) -> Readers<T> {
+    pub(super) fn new() -> Readers<T> {
         let slots = Slots::new(if TINY { 1 } else { 8 });
-        Readers { slots, linger, retired: Mutex::new(Vec::with_capacity(64)) }
+        Readers { slots, retired: Mutex::new(Vec::with_capacity(64)) }
     }
 
     /// The published value. It is `None` also if this thread is ending, or is already reading.
@@ -105,7 +105,7 @@ impl<T> Readers<T> {
         }
         let value = NonNull::new(ptr::with_exposed_provenance_mut(address as usize))?;
         slot.busy.store(1, Relaxed);
-        Some(Reading { value, slot, linger: self.linger })
+        Some(Reading { value, slot, linger: published.linger })
     }
 
     /// Publishes `value`, and frees the old one now or later.

@@ -53,12 +53,6 @@ impl Sizes {
         })
     }
 
-    /// Whether a leaf is so small that each thread may keep an old one alive.
-    pub(super) fn leaves_are_small(&self) -> bool {
-        // The models cover both kinds of slot.
-        if TINY { self.entry_bytes == 16 } else { self.entry_bytes * LEAST_SHARE <= 4 * LEAF_BYTES }
-    }
-
     pub(super) fn quota(&self) -> usize {
         self.max_keys.saturating_add(self.max_keys / 2)
     }
