@@ -146,9 +146,8 @@ fn weighted_window_with_a_stale_clock() {
 fn sliding_log_while_time_moves() {
     let model = Model::with_preemptions(3);
     Race::on("sliding-log 2/2s")
-        .after(&[Take(2)])
-        .thread(&[Advance(2000)])
-        .thread(&[Take(1)])
+        .thread(&[Take(2), Advance(2000)])
+        .thread(&[Take(2), Take(1)])
         .thread(&[Take(2)])
-        .check(2..=2, model.catches(NoLock("store/single.rs"), "one critical section"));
+        .check(4..=4, model.catches(NoLock("store/single.rs"), "Causality violation"));
 }
