@@ -6,6 +6,7 @@
 mod example;
 
 use std::collections::VecDeque;
+use std::io::Write;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -60,7 +61,8 @@ struct Row {
 fn trace() -> Option<Vec<Row>> {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../shared/traces/azure-llm-code.csv");
     let Ok(text) = std::fs::read_to_string(path) else {
-        eprintln!("skipped: {path} is absent");
+        // Not `eprintln!`, which the test runner would swallow.
+        writeln!(std::io::stderr(), "skipped: {path} is absent").unwrap();
         return None;
     };
     let rows = text.lines().skip(1).map(|line| {

@@ -8,6 +8,7 @@ mod bound;
 mod gate;
 mod model;
 mod random;
+mod real_traffic;
 mod support;
 #[cfg(feature = "tokio")]
 mod tasks;

@@ -1,5 +1,6 @@
 //! Known answers on public traces, which are kept outside the repository.
 
+use std::io::Write;
 use std::path::Path;
 
 use crate::{each, json};
@@ -16,7 +17,8 @@ fn check(
 ) {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/traces").join(file);
     if !path.exists() {
-        return eprintln!("skipped: {} is absent", path.display());
+        // Not `eprintln!`, which the test runner would swallow.
+        return writeln!(std::io::stderr(), "skipped: {} is absent", path.display()).unwrap();
     }
     let mut policies = vec![
         format!("token-bucket {rate} burst {burst}"),
