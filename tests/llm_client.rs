@@ -62,7 +62,7 @@ fn trace() -> Option<Vec<Row>> {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../shared/traces/azure-llm-code.csv");
     let Ok(text) = std::fs::read_to_string(path) else {
         // Not `eprintln!`, which the test runner would swallow.
-        writeln!(std::io::stderr(), "skipped: {path} is absent").unwrap();
+        writeln!(std::io::stderr().lock(), "skipped: {path} is absent").unwrap();
         return None;
     };
     let rows = text.lines().skip(1).map(|line| {

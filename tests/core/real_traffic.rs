@@ -21,7 +21,7 @@ fn requests(log: &str) -> Vec<(u64, &str)> {
 fn an_access_log_gives_the_known_figures_even_while_room_is_reused() {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../shared/traces/web-access.log");
     let Ok(log) = std::fs::read_to_string(path) else {
-        return writeln!(std::io::stderr(), "skipped: {path} is absent").unwrap();
+        return writeln!(std::io::stderr().lock(), "skipped: {path} is absent").unwrap();
     };
     let requests = requests(&log);
     for (policy, expected) in [

@@ -18,7 +18,8 @@ fn check(
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/traces").join(file);
     if !path.exists() {
         // Not `eprintln!`, which the test runner would swallow.
-        return writeln!(std::io::stderr(), "skipped: {} is absent", path.display()).unwrap();
+        return writeln!(std::io::stderr().lock(), "skipped: {} is absent", path.display())
+            .unwrap();
     }
     let mut policies = vec![
         format!("token-bucket {rate} burst {burst}"),
