@@ -71,6 +71,7 @@ impl Rule {
         }
     }
 
+    #[inline]
     pub(crate) fn family(&self) -> u8 {
         match self {
             Rule::TokenBucket(_) | Rule::LeakyBucket(_) => family::BUCKET,
@@ -98,7 +99,7 @@ impl Rule {
     /// Whether every step needs the cell's lock.
     #[inline]
     pub(crate) fn always_locks(&self) -> bool {
-        matches!(self, Rule::SlidingLog(..))
+        self.family() == family::LOG
     }
 
     /// Sets up a zeroed body as a cell that is new at `now`, and returns its word. A reading from

@@ -2,10 +2,10 @@
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::memory::Memory;
 use crate::Denied;
+use crate::sync::{Mutex, MutexGuard, lock};
 use crate::units::Nanos;
 
 #[derive(Default)]
@@ -42,7 +42,7 @@ impl Local {
 
     /// For reading. Changes go through [`edit`](Self::edit).
     pub fn memory(&self) -> MutexGuard<'_, Memory> {
-        self.memory.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.memory)
     }
 
     /// Takes the stock back, runs `change`, and copies the answers out again.

@@ -128,10 +128,12 @@ impl Keys {
         let forgotten = before - leaf.keys;
         if leaf.keys == 0 && self.readers.try_clear(&node.table) {
             *leaf = Leaf::default();
-        } else if may_allocate && self.is_oversized(node, leaf) {
-            self.rebuild(node, leaf, 1, wakes);
         } else if self.is_oversized(node, leaf) {
-            leaf.tidy_at = Nanos::ZERO;
+            if may_allocate {
+                self.rebuild(node, leaf, 1, wakes);
+            } else {
+                leaf.tidy_at = Nanos::ZERO;
+            }
         }
         forgotten
     }
