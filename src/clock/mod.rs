@@ -1,4 +1,4 @@
-//! The only place that reads time.
+//! The only place in the core that reads time.
 
 mod coarse;
 mod cpu;

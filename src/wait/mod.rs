@@ -1,4 +1,4 @@
-//! Waiting for a turn. This is the only place that sleeps.
+//! Waiting for a turn. This is the only place in the core that sleeps.
 //!
 //! A [`Waiter`] decides what to do and never blocks; a thread or a task sleeps for it. A wait for
 //! one cost is a stack of one claim.
@@ -145,8 +145,8 @@ pub fn acquire_all_blocking<C: Claims>(claims: C, max_wait: Duration) -> Result<
 ///
 /// It waits as [`Limiter::acquire`](crate::Limiter::acquire) does, in the line of each claim. Stacks
 /// in any order neither starve nor deadlock, and one that waits for a key does not hold up a shared
-/// [`Limiter`](crate::Limiter). If one claim ends the wait, as a full leaky bucket does, the refusal
-/// is still that of the claim with the longest wait.
+/// [`Limiter`](crate::Limiter). If a full leaky bucket ends the wait, the refusal is still that of
+/// the claim with the longest wait. A full key table gives its own.
 ///
 /// # Cancelling
 /// Dropping the future leaves every line. Nothing has been charged.

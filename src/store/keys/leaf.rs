@@ -21,8 +21,8 @@ pub(super) struct Node {
     pub(super) depth: u32,
     /// This node's share of the keys that the store may hold.
     pub(super) quota: usize,
-    /// While the leaf is full, one more than the credits and forced entries since it was last
-    /// searched for idle keys; otherwise zero. A hint, so `Relaxed`.
+    /// Zero until the leaf's table has been full. Then one more than the credits and forced entries
+    /// since it was last searched for idle keys. A hint, so `Relaxed`.
     pub(super) churn: AtomicU64,
     leaf: Mutex<Leaf>,
 }

@@ -6,7 +6,7 @@
 //! comes first, so either the reader sees the new address or the writer sees the slot.
 //!
 //! A reader may leave the address in its slot, and then needs no fence while it keeps finding the
-//! same one. That is why this is not `arc-swap`, whose two locked instructions made up a third of a
+//! same one. That is why this is not `arc-swap`, whose two locked instructions would be a third of a
 //! keyed decision.
 
 use std::ops::Deref;
