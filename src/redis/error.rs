@@ -9,6 +9,8 @@ use redis::RedisError;
 use crate::Denied;
 
 /// Redis gave no usable answer. The call may have been carried out all the same.
+///
+/// Its [`source`](Error::source) is the client's [`RedisError`], or `None` for a timeout.
 #[derive(Clone, Debug)]
 pub struct StoreError(pub(super) Cause);
 
@@ -38,9 +40,18 @@ impl fmt::Display for StoreError {
     }
 }
 
-impl Error for StoreError {}
+impl Error for StoreError {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        match &self.0 {
+            Cause::Timeout(_) => None,
+            Cause::Redis(error) => Some(error),
+        }
+    }
+}
 
 /// Why a [`RedisLimiter`](super::RedisLimiter) granted nothing.
+///
+/// It has the message and the [`source`](Error::source) of the error that it holds.
 #[derive(Clone, Debug)]
 pub enum AcquireError {
     /// The policy refused.
@@ -58,7 +69,14 @@ impl fmt::Display for AcquireError {
     }
 }
 
-impl Error for AcquireError {}
+impl Error for AcquireError {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        match self {
+            AcquireError::Denied(denied) => denied.source(),
+            AcquireError::Store(failure) => failure.source(),
+        }
+    }
+}
 
 impl From<Denied> for AcquireError {
     #[inline]

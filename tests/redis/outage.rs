@@ -1,5 +1,6 @@
 //! A server that is down, hangs, restarts, or loses things.
 
+use std::error::Error;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
@@ -158,4 +159,26 @@ async fn a_server_that_cannot_write_grants_nothing() {
     assert!(failure(limiter.try_acquire(1).await).to_string().contains("OOM"));
     server.run(("CONFIG", "SET", "maxmemory", "0"));
     assert_eq!(passes(&limiter, 6).await, 5);
+}
+
+#[tokio::test]
+#[ignore = "needs a Redis server"]
+async fn an_errors_source_is_the_clients_error() {
+    let server = Server::start();
+    let limiter = five_a_day(&open(&server.url())).build().unwrap();
+    assert!(limiter.try_acquire(6).await.unwrap_err().source().is_none());
+
+    server.run(("CONFIG", "SET", "maxmemory", "1"));
+    let error = limiter.try_acquire(1).await.unwrap_err();
+    let AcquireError::Store(full) = &error else { panic!("{error}") };
+    for error in [&error as &dyn Error, full] {
+        let source = error.source().unwrap().downcast_ref::<redis::RedisError>().unwrap();
+        assert_eq!(source.code(), Some("OOM"));
+        assert_eq!(error.to_string(), format!("cannot use Redis: {source}"));
+    }
+
+    server.hang();
+    let impatient = five_a_day(&open(&server.url()).timeout(ms(20))).build().unwrap();
+    let timeout = failure(impatient.try_acquire(1).await);
+    assert!(timeout.is_timeout() && timeout.source().is_none());
 }
