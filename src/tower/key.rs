@@ -1,6 +1,7 @@
 //! Whose allowance a request spends.
 
 use std::borrow::Cow;
+use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::net::IpAddr;
 
@@ -11,6 +12,8 @@ use http::{HeaderMap, HeaderName};
 /// It hashes as the value that it holds. So `keyed.key(&address)`, `keyed.key("text")` and
 /// `keyed.key(&number)` reach the state that the layer uses, to pause a client or to give it a
 /// policy of its own.
+///
+/// It also displays as that value, or as `unknown`. Text is shown in full, even an API key.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum RequestKey<'a> {
@@ -53,6 +56,17 @@ impl Hash for RequestKey<'_> {
             RequestKey::Number(number) => number.hash(state),
             // Every other key writes something, even the empty text.
             RequestKey::Unknown => {}
+        }
+    }
+}
+
+impl fmt::Display for RequestKey<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            RequestKey::Address(address) => address.fmt(f),
+            RequestKey::Text(text) => text.fmt(f),
+            RequestKey::Number(number) => number.fmt(f),
+            RequestKey::Unknown => f.pad("unknown"),
         }
     }
 }

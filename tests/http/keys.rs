@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use http::{HeaderName, Method};
 use ratesluice::Clock;
-use ratesluice::tower::RateLimitLayer;
+use ratesluice::tower::{RateLimitLayer, RequestKey};
 
 use crate::support::*;
 
@@ -132,4 +132,11 @@ async fn exempt_requests_are_neither_charged_nor_refused() {
     let paths = ["/health", "/", "/health", "/"].map(|path| from(ALICE).uri(path));
     assert_eq!(statuses(&layer, paths).await, [200, 200, 200, 429]);
     assert_eq!(statuses(&layer, [BOB, BOB].map(from)).await, [200, 200]);
+}
+
+#[test]
+fn a_key_displays_as_its_value() {
+    let keys = [ip("2001:db8::").into(), "alice".into(), 7.into(), RequestKey::Unknown];
+    assert_eq!(keys.each_ref().map(RequestKey::to_string), ["2001:db8::", "alice", "7", "unknown"]);
+    assert!(keys.iter().all(|key| format!("{key:>12}").len() == 12));
 }
