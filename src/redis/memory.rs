@@ -58,8 +58,10 @@ impl Memory {
         if let Some(oldest) = self.leases.front_mut() {
             self.demand.add(oldest.units - left);
             oldest.units = left;
+            if left == 0 {
+                self.leases.pop_front();
+            }
         }
-        self.leases.pop_front_if(|lease| lease.units == 0);
     }
 
     /// The refusal, if no lease can overrule it and it is of the kind that a flood meets.
