@@ -1,26 +1,15 @@
-//! A named limit's settings.
+//! The options of a named limit.
 
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::script::Terms;
-use super::tier::Tier;
-use super::{RedisKeyed, RedisLimiter, RedisStore, StoreError};
+use super::connection::Transport;
+use super::error::StoreError;
+use super::keyed::RedisKeyed;
+use super::limiter::RedisLimiter;
+use super::script::ScriptPolicy;
+use super::settings::{FailureHook, LimitSettings, Outage, TierSettings};
 use crate::{Keyed, Policy, PolicyError};
-
-/// How calls are decided while Redis fails or hangs.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Outage {
-    /// They fail with a [`StoreError`], which is a 503 in the tower layer.
-    #[default]
-    Refuse,
-    /// They pass, and are not counted.
-    Allow,
-    /// Each process applies this policy by itself, key by key. Give it one instance's share of the
-    /// limit.
-    Fallback(Policy),
-}
 
 /// Sets up a [`RedisLimiter`] or a [`RedisKeyed`].
 ///
@@ -39,47 +28,20 @@ pub enum Outage {
 #[derive(Debug)]
 #[must_use]
 pub struct RedisBuilder {
-    store: RedisStore,
+    transport: Transport,
     name: String,
     policy: Policy,
     outage: Outage,
     hold: Option<Duration>,
-    on_failure: Hook,
-}
-
-/// What all the keys of one named limit share.
-#[derive(Debug)]
-pub(super) struct Limit {
-    pub store: RedisStore,
-    pub name: String,
-    pub policy: Policy,
-    pub terms: Terms,
-    pub outage: Outage,
-    pub fallback: Option<Keyed<[u8]>>,
-    pub tier: Option<Tier>,
-    pub on_failure: Hook,
-}
-
-pub(super) struct Hook(pub Box<dyn Fn(&StoreError) + Send + Sync>);
-
-impl RedisStore {
-    /// Starts on the limit called `name`, which all who use that name on this store share.
-    ///
-    /// Their policies may differ, as in a rolling deploy: what one has used counts against the
-    /// others.
-    pub fn limiter(&self, name: impl Into<String>, policy: Policy) -> RedisBuilder {
-        RedisBuilder {
-            store: self.clone(),
-            name: name.into(),
-            policy,
-            outage: Outage::default(),
-            hold: None,
-            on_failure: Hook(Box::new(|_| {})),
-        }
-    }
+    on_failure: FailureHook,
 }
 
 impl RedisBuilder {
+    pub(super) fn new(transport: Transport, name: String, policy: Policy) -> RedisBuilder {
+        let on_failure = FailureHook(Box::new(|_| {}));
+        RedisBuilder { transport, name, policy, outage: Outage::default(), hold: None, on_failure }
+    }
+
     /// Sets the rule for when Redis fails. The default is to refuse.
     pub fn outage(self, outage: Outage) -> RedisBuilder {
         RedisBuilder { outage, ..self }
@@ -88,15 +50,15 @@ impl RedisBuilder {
     /// Calls `hook` for each call to Redis that fails, in the background too, whatever the outage
     /// rule.
     pub fn on_failure(self, hook: impl Fn(&StoreError) + Send + Sync + 'static) -> RedisBuilder {
-        RedisBuilder { on_failure: Hook(Box::new(hook)), ..self }
+        RedisBuilder { on_failure: FailureHook(Box::new(hook)), ..self }
     }
 
     /// Decides in process where it can, from knowledge that is at most `hold` old. 200 ms suits
     /// most uses.
     ///
-    /// Under any policy, a refusal is remembered, so that a flood does not reach Redis. A token
-    /// bucket in demand also leases allowance in batches, ahead of need. The fleet stays within
-    /// `burst + rate × T` whatever crashes, at this price:
+    /// Under any policy, a refusal is remembered, so that a flood does not reach Redis. A busy token
+    /// bucket also takes *leases*: batches of allowance that it spends in process. All processes
+    /// together stay within `burst + rate × T` in any interval `T`, even if some crash. The price:
     ///
     /// - Leases that are not spent in time are lost: at most two per process and key.
     /// - While leases are out, up to `rate × hold` of the burst (never over half) is out of reach.
@@ -105,7 +67,7 @@ impl RedisBuilder {
         RedisBuilder { hold: Some(hold), ..self }
     }
 
-    /// One limit for all callers. It fails if a policy is invalid, or past what Lua's numbers hold.
+    /// One limit for all callers. It fails if a policy is invalid, or too large for Lua's numbers.
     pub fn build(self) -> Result<RedisLimiter, PolicyError> {
         Ok(RedisLimiter::new(self.finish()?, None))
     }
@@ -115,27 +77,19 @@ impl RedisBuilder {
         self.finish().map(RedisKeyed::new)
     }
 
-    fn finish(self) -> Result<Arc<Limit>, PolicyError> {
-        let RedisBuilder { store, name, policy, outage, hold, on_failure } = self;
-        let terms = Terms::new(policy)?;
-        let fallback = match outage {
-            Outage::Fallback(policy) => Some(Keyed::builder(policy).build()?),
-            Outage::Refuse | Outage::Allow => None,
-        };
-        let tier = hold.map(|hold| Tier::new(policy, hold));
-        Ok(Arc::new(Limit { store, name, policy, terms, outage, fallback, tier, on_failure }))
-    }
-}
-
-impl fmt::Debug for Hook {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Hook").finish_non_exhaustive()
-    }
-}
-
-impl Limit {
-    /// Leaves out keys, which may be users' secrets.
-    pub fn describe(&self, mut debug: fmt::DebugStruct<'_, '_>) -> fmt::Result {
-        debug.field("name", &self.name).field("policy", &self.policy).finish_non_exhaustive()
+    fn finish(self) -> Result<Arc<LimitSettings>, PolicyError> {
+        Ok(Arc::new(LimitSettings {
+            transport: self.transport,
+            name: self.name,
+            policy: self.policy,
+            script_policy: ScriptPolicy::new(self.policy)?,
+            outage: self.outage,
+            fallback: match self.outage {
+                Outage::Fallback(policy) => Some(Keyed::builder(policy).build()?),
+                Outage::Refuse | Outage::Allow => None,
+            },
+            tier: self.hold.map(|hold| TierSettings::new(self.policy, hold)),
+            on_failure: self.on_failure,
+        }))
     }
 }

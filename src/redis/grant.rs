@@ -2,39 +2,30 @@
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::memory::Memory;
-use super::script::{Booking, Verb};
-use super::{RedisLimiter, StoreError};
-use crate::{OwnedGrant, OwnedReservation};
+use super::error::StoreError;
+use super::lease_cache::LeaseCache;
+use super::resolution::{Admission, ChargedTo};
+use super::script::{ChargeId, Verb};
+use super::state::KeyState;
 
 /// Permission to go ahead. Dropping it keeps the charge.
 #[derive(Debug)]
 pub struct RedisGrant<'a> {
-    /// Counting a reference would cost more than spending from a lease does.
-    pub(super) limiter: Cow<'a, RedisLimiter>,
+    /// Borrowed where possible: cloning the `Arc` would cost more than spending from a lease does.
+    pub(super) key: Cow<'a, Arc<KeyState>>,
     pub(super) cost: u64,
-    /// `None` for a lease's share, since a bucket is corrected without finding the booking, and for
-    /// no cost at all. The box keeps that hot case small.
-    pub(super) charge: Option<Box<Charge>>,
+    pub(super) charged_to: Option<Box<ChargedTo>>,
 }
 
-/// A turn that may lie ahead. Dropping it keeps the charge.
+/// Permission to go ahead after a [delay](Self::delay). Dropping it keeps the charge.
 #[derive(Debug)]
 #[must_use = "the turn comes only after `delay`"]
 pub struct RedisReservation {
-    pub(super) grant: RedisGrant<'static>,
-    pub(super) delay: Duration,
-}
-
-/// Where a cost was counted.
-#[derive(Debug)]
-pub(super) enum Charge {
-    Redis(Booking),
-    Fallback(OwnedGrant),
-    FallbackTurn(OwnedReservation),
-    Nowhere,
+    grant: RedisGrant<'static>,
+    delay: Duration,
 }
 
 impl RedisGrant<'_> {
@@ -45,27 +36,27 @@ impl RedisGrant<'_> {
 
     /// The same grant, free of its borrow of the limiter.
     pub fn into_owned(self) -> RedisGrant<'static> {
-        let RedisGrant { limiter, cost, charge } = self;
-        RedisGrant { limiter: Cow::Owned(limiter.into_owned()), cost, charge }
+        let RedisGrant { key, cost, charged_to } = self;
+        RedisGrant { key: Cow::Owned(key.into_owned()), cost, charged_to }
     }
 
     /// Replaces the charge by the `actual` cost, as [`Grant::settle`](crate::Grant::settle) does.
     ///
     /// That takes a round trip unless the two are equal. If it fails or is
-    /// [cancelled](RedisLimiter#cancelling), either cost may stand.
+    /// [cancelled](super::RedisLimiter#cancelling), either cost may stand.
     pub async fn settle(self, actual: u64) -> Result<(), StoreError> {
-        let RedisGrant { limiter, cost, charge } = self;
-        let charge = charge.map_or(Charge::Redis(Booking::NONE), |charge| *charge);
-        match (charge, actual.cmp(&cost)) {
-            (Charge::Nowhere, _) | (_, Ordering::Equal) => {}
-            (Charge::Fallback(grant), _) => grant.settle(actual),
-            (Charge::FallbackTurn(turn), _) => turn.into_grant().settle(actual),
-            (Charge::Redis(_), Ordering::Greater) => {
-                limiter.run(Verb::Charge(actual - cost)).await?;
+        let RedisGrant { key, cost, charged_to } = self;
+        let charged_to = charged_to.map_or(ChargedTo::Redis(ChargeId::NONE), |boxed| *boxed);
+        match (charged_to, actual.cmp(&cost)) {
+            (ChargedTo::Nowhere, _) | (_, Ordering::Equal) => {}
+            (ChargedTo::FallbackGrant(grant), _) => grant.settle(actual),
+            (ChargedTo::FallbackReservation(turn), _) => turn.into_grant().settle(actual),
+            (ChargedTo::Redis(_), Ordering::Greater) => {
+                key.remote.run(Verb::Charge(actual - cost)).await?;
             }
-            (Charge::Redis(booking), Ordering::Less) => {
-                limiter.run(Verb::Credit(cost - actual, booking)).await?;
-                limiter.0.local.edit(Memory::forget_refusal);
+            (ChargedTo::Redis(id), Ordering::Less) => {
+                key.remote.run(Verb::Credit(cost - actual, id)).await?;
+                key.cache.edit(LeaseCache::forget_refusal);
             }
         }
         Ok(())
@@ -73,6 +64,12 @@ impl RedisGrant<'_> {
 }
 
 impl RedisReservation {
+    pub(super) fn new(key: &Arc<KeyState>, admission: Admission) -> RedisReservation {
+        let Admission { cost, delay, charged_to } = admission;
+        let grant = RedisGrant { key: Cow::Owned(key.clone()), cost, charged_to };
+        RedisReservation { grant, delay }
+    }
+
     /// The time from the call to its turn.
     pub fn delay(&self) -> Duration {
         self.delay
@@ -81,14 +78,14 @@ impl RedisReservation {
     /// Gives the cost back before the turn, as [`Reservation::cancel`](crate::Reservation::cancel)
     /// does.
     ///
-    /// If it fails or is [cancelled](RedisLimiter#cancelling), the charge may stand.
+    /// If it fails or is [cancelled](super::RedisLimiter#cancelling), the charge may stand.
     pub async fn cancel(self) -> Result<(), StoreError> {
-        let RedisGrant { limiter, cost, charge } = self.grant;
-        match charge.map(|charge| *charge) {
-            Some(Charge::Redis(booking)) if !self.delay.is_zero() => {
-                limiter.run(Verb::Cancel(cost, booking)).await?;
+        let RedisGrant { key, cost, charged_to } = self.grant;
+        match charged_to.map(|boxed| *boxed) {
+            Some(ChargedTo::Redis(id)) if !self.delay.is_zero() => {
+                key.remote.run(Verb::Cancel(cost, id)).await?;
             }
-            Some(Charge::FallbackTurn(turn)) => turn.cancel(),
+            Some(ChargedTo::FallbackReservation(turn)) => turn.cancel(),
             _ => {}
         }
         Ok(())

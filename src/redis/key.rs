@@ -1,8 +1,8 @@
-//! From a limiter's name and a user's key to Redis keys, one to one.
+//! Turns a limiter's name and a user's key into Redis keys, so that no two of them collide.
 //!
 //! Text is escaped so that it holds no `:`, which joins parts, no brace, which would end a
-//! cluster's hash tag, and no `%` but before two hex digits. That leaves `%` and a later letter to
-//! mark other types.
+//! cluster's hash tag, and `%` only before two hex digits. So `%` followed by a letter after `F`
+//! is free to mark the keys that are not text.
 
 use std::borrow::Cow;
 use std::hash::{Hash, Hasher};
@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 /// A longer key is stored as its digest, so that a client cannot choose how much memory it takes.
 const LONGEST_KEY: usize = 128;
 
-/// A key that every process and every build spells the same way, which `Hash` does not promise.
+/// A key that every process and every build encodes the same way, which `Hash` does not promise.
 ///
 /// Text and bytes, unsigned integers, IP addresses and pairs of these are keys. A key of one of
 /// those kinds never equals a key of another: `"7"` is not `7`. For a type of your own, pass its
@@ -26,13 +26,14 @@ pub trait Identify {
     fn identity(&self) -> Identity<'_>;
 }
 
-/// A key as this process looks it up. The common kinds need no allocation, and no spelling out.
+/// A key as this process looks it up. The common kinds need no allocation and no encoding.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Identity<'a> {
     Text(Cow<'a, [u8]>),
     Number(u128),
     Address(IpAddr),
-    Spelled(Vec<u8>),
+    /// Already in the form that Redis stores: a pair, a digest, or the layer's unknown key.
+    Encoded(Vec<u8>),
 }
 
 impl<'a> Identity<'a> {
@@ -40,8 +41,8 @@ impl<'a> Identity<'a> {
     #[inline]
     pub(super) fn shortened(self) -> Identity<'a> {
         match &self {
-            Identity::Text(text) if text.len() > LONGEST_KEY => Identity::Spelled(self.stored()),
-            Identity::Spelled(text) if text.len() > LONGEST_KEY => Identity::Spelled(self.stored()),
+            Identity::Text(text) if text.len() > LONGEST_KEY => Identity::Encoded(self.stored()),
+            Identity::Encoded(text) if text.len() > LONGEST_KEY => Identity::Encoded(self.stored()),
             _ => self,
         }
     }
@@ -51,24 +52,24 @@ impl<'a> Identity<'a> {
             Identity::Text(text) => Identity::Text(text.into_owned().into()),
             Identity::Number(number) => Identity::Number(number),
             Identity::Address(address) => Identity::Address(address),
-            Identity::Spelled(spelled) => Identity::Spelled(spelled),
+            Identity::Encoded(encoded) => Identity::Encoded(encoded),
         }
     }
 
     fn stored(&self) -> Vec<u8> {
-        let spelled = self.spelled();
-        if spelled.len() <= LONGEST_KEY {
-            return spelled;
+        let encoded = self.encoded();
+        if encoded.len() <= LONGEST_KEY {
+            return encoded;
         }
-        format!("%h{:x}", Sha256::digest(spelled)).into()
+        format!("%h{:x}", Sha256::digest(encoded)).into()
     }
 
-    fn spelled(&self) -> Vec<u8> {
+    fn encoded(&self) -> Vec<u8> {
         match self {
             Identity::Text(text) => escaped(text),
             Identity::Number(number) => format!("%n{number}").into(),
             Identity::Address(address) => [b"%i".into(), escaped(address.to_string())].concat(),
-            Identity::Spelled(spelled) => spelled.clone(),
+            Identity::Encoded(encoded) => encoded.clone(),
         }
     }
 }
@@ -82,7 +83,7 @@ impl Hash for Identity<'_> {
             Identity::Number(number) => number.hash(state),
             Identity::Address(IpAddr::V4(address)) => address.hash(state),
             Identity::Address(IpAddr::V6(address)) => address.hash(state),
-            Identity::Spelled(spelled) => state.write(spelled),
+            Identity::Encoded(encoded) => state.write(encoded),
         }
     }
 }
@@ -112,7 +113,7 @@ impl<const N: usize> Identify for [u8; N] {
 
 impl<A: Identify, B: Identify> Identify for (A, B) {
     fn identity(&self) -> Identity<'_> {
-        Identity::Spelled([self.0.identity().spelled(), self.1.identity().spelled()].join(&b':'))
+        Identity::Encoded([self.0.identity().encoded(), self.1.identity().encoded()].join(&b':'))
     }
 }
 
@@ -136,7 +137,7 @@ fn escaped(text: impl AsRef<[u8]>) -> Vec<u8> {
     out
 }
 
-/// The state's key and the sorted set's. They share a hash tag, and so a cluster's slot.
+/// The keys of the state and of its sorted set. One hash tag keeps both on one cluster node.
 pub(super) fn redis_keys(name: &str, key: Option<&Identity<'_>>) -> [Vec<u8>; 2] {
     let parts = Vec::from_iter([escaped(name)].into_iter().chain(key.map(Identity::stored)));
     let state = [b"ratesluice:{", &parts.join(&b':')[..], b"}"].concat();

@@ -7,17 +7,19 @@ use std::sync::{Arc, PoisonError};
 
 use crossbeam_utils::sync::ShardedLock;
 
-use super::builder::Limit;
+use super::error::AcquireError;
+use super::grant::RedisGrant;
 use super::key::{Identity, StableKey};
 use super::limiter::RedisLimiter;
-use super::{AcquireError, RedisGrant};
+use super::settings::LimitSettings;
 use crate::Policy;
 
-const FEWEST_TO_SWEEP: usize = 1024;
+pub(super) const FEWEST_TO_EVICT: usize = 1024;
 
-/// A limit for each key, shared by all who use its name on one store. Clones share the local state.
+/// A limit for each key, shared by every process that uses its name on one store.
 ///
-/// A key takes room in Redis only while it owes, and in this process only while it is in use.
+/// A key takes memory in Redis only until its allowance is whole again, and in this process only
+/// while it is in use. Clones share what is kept in process.
 ///
 /// ```no_run
 /// # async fn login(store: ratesluice::redis::RedisStore) -> Result<(), Box<dyn std::error::Error>> {
@@ -30,55 +32,55 @@ const FEWEST_TO_SWEEP: usize = 1024;
 /// ```
 #[derive(Clone)]
 pub struct RedisKeyed {
-    pub(super) limit: Arc<Limit>,
-    known: Arc<ShardedLock<Known>>,
+    pub(super) settings: Arc<LimitSettings>,
+    pub(super) active: Arc<ShardedLock<ActiveKeys>>,
 }
 
 /// One key of a [`RedisKeyed`]. It has all the verbs of a [`RedisLimiter`].
 #[derive(Clone, Debug)]
-pub struct RedisKey(RedisLimiter);
+pub struct RedisKey(pub(super) RedisLimiter);
 
-/// Callers of one key must meet, to share its leases and its line of waiters.
+/// The keys in use. Callers of one key must get the same limiter, to share its leases and queue.
 #[derive(Default)]
-struct Known {
-    limiters: HashMap<Identity<'static>, RedisLimiter>,
-    sweep_at: usize,
+pub(super) struct ActiveKeys {
+    pub limiters: HashMap<Identity<'static>, RedisLimiter>,
+    evict_at: usize,
 }
 
 impl RedisKeyed {
-    pub(super) fn new(limit: Arc<Limit>) -> RedisKeyed {
-        RedisKeyed { limit, known: Arc::default() }
+    pub(super) fn new(settings: Arc<LimitSettings>) -> RedisKeyed {
+        RedisKeyed { settings, active: Arc::default() }
     }
 
     /// The policy of every key.
     pub fn policy(&self) -> Policy {
-        self.limit.policy
+        self.settings.policy
     }
 
     /// The limiter for `key`. Keeping it saves the look-up.
     #[inline]
     pub fn key(&self, key: &(impl StableKey + ?Sized)) -> RedisKey {
         let key = key.identity().shortened();
-        RedisKey(self.if_known(&key, RedisLimiter::clone).unwrap_or_else(|| self.introduce(key)))
+        RedisKey(self.with_active(&key, RedisLimiter::clone).unwrap_or_else(|| self.insert(key)))
     }
 
     /// Lends a key's limiter, so that threads on one key do not contend for its reference count.
     #[inline]
-    pub(super) fn if_known<T>(
+    pub(super) fn with_active<T>(
         &self,
         key: &Identity<'_>,
         look: impl FnOnce(&RedisLimiter) -> T,
     ) -> Option<T> {
-        self.known.read().unwrap_or_else(PoisonError::into_inner).limiters.get(key).map(look)
+        self.active.read().unwrap_or_else(PoisonError::into_inner).limiters.get(key).map(look)
     }
 
-    fn introduce(&self, key: Identity<'_>) -> RedisLimiter {
-        let mut known = self.known.write().unwrap_or_else(PoisonError::into_inner);
-        if known.limiters.len() >= known.sweep_at {
-            known.sweep();
+    fn insert(&self, key: Identity<'_>) -> RedisLimiter {
+        let mut active = self.active.write().unwrap_or_else(PoisonError::into_inner);
+        if active.limiters.len() >= active.evict_at {
+            active.evict();
         }
-        let make = |key: &Identity<'_>| RedisLimiter::new(self.limit.clone(), Some(key));
-        known.limiters.entry(key.into_owned()).or_insert_with_key(make).clone()
+        let make = |key: &Identity<'_>| RedisLimiter::new(self.settings.clone(), Some(key));
+        active.limiters.entry(key.into_owned()).or_insert_with_key(make).clone()
     }
 }
 
@@ -98,35 +100,21 @@ impl Deref for RedisKey {
     }
 }
 
-impl Known {
-    /// Sweeping only after the map has doubled makes the cost per new key constant.
-    fn sweep(&mut self) {
-        self.limiters.retain(|_, limiter| limiter.is_in_use());
-        self.sweep_at = FEWEST_TO_SWEEP.max(2 * self.limiters.len());
-        self.limiters.shrink_to(self.sweep_at);
+impl ActiveKeys {
+    /// Drops the keys that nobody holds and whose cache has expired. It runs only once the map has
+    /// doubled, so the cost for each new key is constant.
+    fn evict(&mut self) {
+        self.limiters.retain(|_, RedisLimiter(key)| {
+            let is_fresh = |tier| key.cache.read().is_fresh(tier);
+            Arc::strong_count(key) > 1 || key.remote.settings.tier.as_ref().is_some_and(is_fresh)
+        });
+        self.evict_at = FEWEST_TO_EVICT.max(2 * self.limiters.len());
+        self.limiters.shrink_to(self.evict_at);
     }
 }
 
 impl fmt::Debug for RedisKeyed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.limit.describe(f.debug_struct("RedisKeyed"))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::redis::RedisStore;
-
-    #[test]
-    fn keys_that_nobody_holds_are_forgotten() {
-        let store = RedisStore::open("redis://127.0.0.1:1/").unwrap();
-        let keyed = store.limiter("users", "1/s".parse().unwrap()).build_keyed().unwrap();
-        let held = keyed.key("held");
-        for key in 0..10 * FEWEST_TO_SWEEP {
-            keyed.key(&key);
-        }
-        assert!(keyed.known.read().unwrap().limiters.len() <= FEWEST_TO_SWEEP);
-        assert!(Arc::ptr_eq(&held.0.0, &keyed.key("held").0.0));
+        f.debug_tuple("RedisKeyed").field(&self.settings).finish()
     }
 }

@@ -1,10 +1,17 @@
 //! The Redis limiters as stores of the tower layer.
 
-use super::decide::{Decision, Want};
+use std::sync::Arc;
+
+use super::error::AcquireError;
+use super::grant::RedisReservation;
 use super::key::{Identify, Identity};
-use super::limiter::in_background;
-use super::script::Take;
-use super::{AcquireError, RedisKeyed, RedisLimiter};
+use super::keyed::RedisKeyed;
+use super::limiter::RedisLimiter;
+use super::remote::in_background;
+use super::resolution::{CallMode, Resolution};
+use super::script::TakeArgs;
+use super::state::KeyState;
+use super::{decide, tier};
 use crate::Policy;
 use crate::tower::RequestKey;
 use crate::tower::store::{Answer, Ask, Refusal, Remote, Store, Tried, Verdict};
@@ -27,7 +34,7 @@ impl Identify for RequestKey<'_> {
             RequestKey::Address(address) => address.identity(),
             RequestKey::Text(text) => text.identity(),
             RequestKey::Number(number) => number.identity(),
-            RequestKey::Unknown => Identity::Spelled(b"%u".into()),
+            RequestKey::Unknown => Identity::Encoded(b"%u".into()),
         }
     }
 }
@@ -38,8 +45,8 @@ impl Remote for RedisKeyed {
     }
 
     fn try_at_once(&self, key: &RequestKey<'_>, cost: u64) -> Tried {
-        self.limit.tier.as_ref()?;
-        self.if_known(&key.identity().shortened(), |limiter| limiter.decide_at_once(cost))?
+        self.settings.tier.as_ref()?;
+        self.with_active(&key.identity().shortened(), |limiter| limiter.try_at_once(key, cost))?
     }
 
     fn decide(&self, ask: Ask<'_>) -> Answer {
@@ -53,42 +60,47 @@ impl Remote for RedisLimiter {
     }
 
     fn try_at_once(&self, _: &RequestKey<'_>, cost: u64) -> Tried {
-        self.decide_at_once(cost)
+        tier::try_lock_free(&self.0, cost)
     }
 
     fn decide(&self, ask: Ask<'_>) -> Answer {
         let Ask { cost, max_wait, dry_run, wants_status, wants_settle, .. } = ask;
-        let take = Take::exactly(cost, max_wait);
-        let want = if dry_run { Want::Turn(take) } else { Want::Wait(take) };
-        match self.answer_here(take) {
-            Some(Ok(ruling)) => {
-                Answer::Now(self.verdict(ruling.into(), wants_status, wants_settle))
+        let args = TakeArgs::exactly(cost, max_wait);
+        let mode = if dry_run { CallMode::Reserve } else { CallMode::Wait };
+        match decide::begin(&self.0, args) {
+            Some(resolution) if resolution.failure.is_none() => {
+                Answer::Now(verdict(&self.0, resolution, wants_status, wants_settle))
             }
-            known => {
-                let limiter = self.clone();
+            begun => {
+                let key = self.0.clone();
                 Answer::Later(Box::pin(async move {
-                    limiter.verdict(limiter.finish(want, known).await, wants_status, wants_settle)
+                    let resolution = decide::finish(&key, args, mode, begun).await;
+                    verdict(&key, resolution, wants_status, wants_settle)
                 }))
             }
         }
     }
 }
 
-impl RedisLimiter {
-    fn verdict(&self, decision: Decision, wants_status: bool, wants_settle: bool) -> Verdict {
-        let Decision { result, status, failure } = decision;
-        let (result, grant) = match result {
-            Ok(turn) => (Ok(()), wants_settle.then(|| turn.into_grant())),
-            Err(AcquireError::Denied(denied)) => (Err(Refusal::Denied(denied)), None),
-            Err(AcquireError::Store(_)) => (Err(Refusal::StoreFailed), None),
-        };
-        let last_known = || status.or_else(|| self.0.local.memory().status);
-        let status = (wants_status && failure.is_none()).then(last_known).flatten();
-        Verdict {
-            result,
-            status: status.map(|status| (self.policy(), status)),
-            failure: failure.map(|failure| std::sync::Arc::new(failure) as _),
-            settle: grant.map(|grant| Box::new(|actual| in_background(grant.settle(actual))) as _),
-        }
+fn verdict(
+    key: &Arc<KeyState>,
+    ended: Resolution,
+    wants_status: bool,
+    wants_settle: bool,
+) -> Verdict {
+    let Resolution { result, status, failure } = ended;
+    let (result, admission) = match result {
+        Ok(admission) => (Ok(()), wants_settle.then_some(admission)),
+        Err(AcquireError::Denied(denied)) => (Err(Refusal::Denied(denied)), None),
+        Err(AcquireError::Store(_)) => (Err(Refusal::StoreFailed), None),
+    };
+    let grant = admission.map(|admission| RedisReservation::new(key, admission).into_grant());
+    let last_known = || status.or_else(|| key.cache.read().status);
+    let status = (wants_status && failure.is_none()).then(last_known).flatten();
+    Verdict {
+        result,
+        status: status.map(|status| (key.remote.settings.policy, status)),
+        failure: failure.map(|failure| Arc::new(failure) as _),
+        settle: grant.map(|grant| Box::new(|actual| in_background(grant.settle(actual))) as _),
     }
 }

@@ -20,26 +20,43 @@
 //! instead, see [`RedisBuilder::local_tier`]; for what happens without a server, [`Outage`]. All
 //! calls need a tokio runtime with I/O and time enabled.
 
-mod builder;
-mod decide;
+// Each file imports only from those above it.
 mod error;
-mod grant;
 mod key;
-mod keyed;
-#[cfg(feature = "tower")]
-mod layer;
-mod limiter;
-mod local;
-mod memory;
 mod script;
-mod store;
+
+mod connection;
+mod settings;
+
+mod remote;
+
+mod lease_cache;
+mod shared_cache;
+mod state;
+
+mod resolution;
 mod tier;
 mod wait;
 
-pub use builder::{Outage, RedisBuilder};
+mod outage;
+
+mod decide;
+mod grant;
+mod limiter;
+
+mod keyed;
+
+mod builder;
+mod store;
+
+#[cfg(feature = "tower")]
+mod layer;
+
+pub use builder::RedisBuilder;
 pub use error::{AcquireError, StoreError};
 pub use grant::{RedisGrant, RedisReservation};
 pub use key::StableKey;
 pub use keyed::{RedisKey, RedisKeyed};
 pub use limiter::RedisLimiter;
+pub use settings::Outage;
 pub use store::RedisStore;

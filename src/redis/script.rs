@@ -1,4 +1,4 @@
-//! The script, and the packed numbers that go to it and come back.
+//! The Lua script that makes each decision, and the encoding of its arguments and its reply.
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -21,58 +21,60 @@ const SOURCE: &str = concat!(
 
 static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(SOURCE));
 
-/// Two such numbers add up exactly in a double.
+/// The largest parameter that the script takes. The sum of two is still exact in a Lua double.
 const LARGEST: u128 = 1 << 52;
 
 /// A policy as the script takes it.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Terms {
+pub(super) struct ScriptPolicy {
     leaky: bool,
+    /// The number that stands for the algorithm in the stored state.
     rule: u8,
     /// The rule's two parameters, then the limit.
     numbers: [f64; 3],
 }
 
+/// What one run of the script does.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Verb {
-    Take(Take),
+    Take(TakeArgs),
     /// Charges this much more, into debt if need be.
     Charge(u64),
-    Credit(u64, Booking),
-    Cancel(u64, Booking),
+    Credit(u64, ChargeId),
+    Cancel(u64, ChargeId),
     Pause(Duration),
     Reset,
 }
 
-/// Passes if `least` has a turn within `max_wait`, and then charges as much up to `most` as fits.
+/// Passes if `least` is available within `max_wait`, and then charges as much as fits, up to `most`.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Take {
+pub(super) struct TakeArgs {
     pub least: u64,
-    /// Zero only looks.
+    /// If this is zero, the script answers but charges nothing.
     pub most: u64,
     pub max_wait: Duration,
-    /// What passing adds to the cost that waits in a leaky bucket. Negative for a caller who is
-    /// counted already.
-    pub joining: i64,
-    /// For how long the charge may be held before it is spent.
-    pub hold: Duration,
+    /// A leaky bucket counts the cost of all its waiters. If the call passes, this is added to that
+    /// count: it is positive when a waiter arrives, and negative when one is served or leaves.
+    pub waiting_change: i64,
+    /// If the charge is a lease, how long it may be spent for. Otherwise zero.
+    pub lease_life: Duration,
 }
 
-/// What the script needs to find a charge again.
+/// What the script needs to find an earlier charge, to credit or cancel it.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Booking([f64; 4]);
+pub(super) struct ChargeId([f64; 4]);
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Reply {
-    /// The delay until the turn.
+    /// How long the caller must wait before it goes ahead, or why it may not.
     pub turn: Result<Duration, Denied>,
     pub cost: u64,
     pub status: Status,
-    pub booking: Booking,
+    pub charge_id: ChargeId,
 }
 
-impl Terms {
-    pub fn new(policy: Policy) -> Result<Terms, PolicyError> {
+impl ScriptPolicy {
+    pub fn new(policy: Policy) -> Result<ScriptPolicy, PolicyError> {
         policy.validate()?;
         let refuse = |why| Err(PolicyError::new(format!("Redis cannot hold \"{policy}\": {why}")));
         let nanos = policy.rate().period().as_nanos();
@@ -97,7 +99,7 @@ impl Terms {
         if u128::from(policy.limit()) > LARGEST {
             return refuse("its burst or capacity is above 2^52");
         }
-        Ok(Terms {
+        Ok(ScriptPolicy {
             leaky: policy.algorithm() == Algorithm::LeakyBucket,
             rule,
             numbers: [a as f64, b as f64, policy.limit() as f64],
@@ -118,12 +120,12 @@ impl Terms {
         command
     }
 
-    pub fn reply(&self, packed: &[u8]) -> Result<Reply, StoreError> {
+    pub fn parse_reply(&self, packed: &[u8]) -> Result<Reply, StoreError> {
         let Ok(fields) = <[[u8; 8]; 9]>::try_from(packed.as_chunks().0) else {
             let error = (ErrorKind::UnexpectedReturnType, "the reply is not the script's");
             return Err(StoreError::redis(RedisError::from(error)));
         };
-        let [outcome, wait, cost, remaining, reset_after, booking @ ..] =
+        let [outcome, wait, cost, remaining, reset_after, charge_id @ ..] =
             fields.map(f64::from_le_bytes);
         let duration =
             |micros: f64| micros.is_finite().then(|| Duration::from_micros(micros as u64));
@@ -138,7 +140,7 @@ impl Terms {
             },
             cost: cost as u64,
             status: Status::new(self.numbers[2] as u64, remaining as u64, reset_after),
-            booking: Booking(booking),
+            charge_id: ChargeId(charge_id),
         })
     }
 }
@@ -148,27 +150,29 @@ impl Verb {
         let down = |time: Duration| time.min(HORIZON).as_micros() as f64;
         let up = |time: Duration| time.min(HORIZON).as_nanos().div_ceil(1000) as f64;
         let find =
-            |units: u64, Booking([born, mark, rest, turn])| [units as f64, born, mark, rest, turn];
+            |units: u64, ChargeId([born, mark, rest, turn])| [units as f64, born, mark, rest, turn];
         match self {
-            Verb::Take(Take { least, most, max_wait, joining, hold }) => {
-                (1, [least as f64, most as f64, down(max_wait), joining as f64, up(hold)])
-            }
+            Verb::Take(TakeArgs { least, most, max_wait, waiting_change, lease_life }) => (
+                1,
+                [least as f64, most as f64, down(max_wait), waiting_change as f64, up(lease_life)],
+            ),
             Verb::Charge(extra) => (2, [extra as f64, up(HORIZON), 0.0, 0.0, 0.0]),
-            Verb::Credit(amount, booking) => (3, find(amount, booking)),
-            Verb::Cancel(cost, booking) => (4, find(cost, booking)),
+            Verb::Credit(amount, charge_id) => (3, find(amount, charge_id)),
+            Verb::Cancel(cost, charge_id) => (4, find(cost, charge_id)),
             Verb::Pause(duration) => (5, [up(duration), 0.0, 0.0, 0.0, 0.0]),
             Verb::Reset => (6, [0.0; 5]),
         }
     }
 }
 
-impl Booking {
-    pub const NONE: Booking = Booking([0.0; 4]);
+impl ChargeId {
+    /// Enough to credit a bucket, which keeps one level and no separate charges.
+    pub const NONE: ChargeId = ChargeId([0.0; 4]);
 }
 
-impl Take {
-    pub fn exactly(cost: u64, max_wait: Duration) -> Take {
-        Take { least: cost, most: cost, max_wait, ..Take::default() }
+impl TakeArgs {
+    pub fn exactly(cost: u64, max_wait: Duration) -> TakeArgs {
+        TakeArgs { least: cost, most: cost, max_wait, ..TakeArgs::default() }
     }
 }
 

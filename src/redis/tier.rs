@@ -1,188 +1,136 @@
-//! The local tier: a token bucket's allowance is leased in batches and spent in process.
+//! The local tier, which decides in process where it can. It repeats recent refusals, and spends
+//! *leases*: batches of a token bucket's allowance, charged in Redis ahead of need.
 //!
-//! **Bound.** A lease is void `life` after it was *asked for*, and Redis charges it as if all of it
-//! were spent at the end of its life. So each unit is spent no earlier than Redis found room for
+//! **Bound.** A lease expires `lease_life` after it was *asked for*, and Redis charges it as if all
+//! of it were spent at that last moment. So each unit is spent no earlier than Redis found room for
 //! it, and no later than Redis starts to refill it, and any interval `T` grants at most
-//! `burst + rate × T`. Nothing is ever given back, so a crash can only waste.
+//! `burst + rate × T`. Nothing is ever given back, so a crash can only waste allowance.
 //!
-//! **Size.** A lease covers the demand of one `batch`, a third of its life. It is fetched while the
-//! one before is being spent, waits one batch, is spent in the next, and has the third in hand.
+//! **Size.** A lease covers the demand of one `batch`, a third of its life. It spends the first
+//! third waiting for the lease before it to run out, is used in the second, and the last is spare.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::decide::{Answer, Ruling, is_final};
-use super::limiter::in_background;
-use super::memory::Recalled;
-use super::script::{Reply, Take, Verb};
-use super::{RedisLimiter, StoreError};
-use crate::policy::HORIZON;
-use crate::units::{Nanos, saturate};
-use crate::{Algorithm, Clock, Denied, Policy};
+use super::error::StoreError;
+use super::remote::in_background;
+use super::resolution::Resolution;
+use super::script::{Reply, TakeArgs, Verb};
+use super::settings::{LimitSettings, TierSettings};
+use super::state::KeyState;
+use crate::Denied;
 
-/// A lease for fewer calls than this saves too little to be worth what it may waste.
-const FEWEST_CALLS: u64 = 4;
-
-/// The local tier's settings for one policy.
-#[derive(Debug)]
-pub(super) struct Tier {
-    pub clock: Clock,
-    /// How long a refusal may be remembered.
-    pub hold: Nanos,
-    pub life: Nanos,
-    pub batch: Nanos,
-    /// Zero unless the policy is a token bucket.
-    pub largest_lease: u64,
-    /// How soon a full leaky bucket has room again.
-    pub per_unit: Nanos,
+/// One key of a limit that has a local tier.
+#[derive(Clone, Copy)]
+pub(super) struct LocalTier<'a> {
+    key: &'a Arc<KeyState>,
+    tier: &'a TierSettings,
 }
 
-impl Tier {
-    pub fn new(policy: Policy, hold: Duration) -> Tier {
-        let hold = Nanos::from(hold.min(HORIZON));
-        let (count, period) =
-            (u128::from(policy.rate().count()), policy.rate().period().as_nanos());
-        let time_for = |units: u64| {
-            let nanos = u128::from(units).saturating_mul(period).checked_div(count);
-            nanos.map_or(Nanos::MAX, |nanos| Nanos(saturate(nanos)))
-        };
-        // Charging a lease ahead takes `rate × life` out of the burst.
-        let life = hold.min(time_for(policy.limit() / 2));
-        // One process must be able to take the whole rate, and a little of a burst that refills
-        // slowly.
-        let largest_lease = match policy.algorithm() {
-            Algorithm::TokenBucket => {
-                saturate(u128::from(life.0) * count / period / 2).max(policy.limit() / 64)
-            }
-            _ => 0,
-        };
-        let batch = Nanos(life.0 / 3);
-        Tier { clock: Clock::system(), hold, life, batch, largest_lease, per_unit: time_for(1) }
-    }
+/// The hot path: one clock reading, and one CAS or none. `None` leaves the call undecided.
+#[inline]
+pub(super) fn try_lock_free(key: &KeyState, cost: u64) -> Option<Result<(), Denied>> {
+    let settings = &*key.remote.settings;
+    let tier = settings.tier.as_ref().filter(|_| cost <= settings.policy.limit())?;
+    key.cache.try_decide(cost, tier.clock.read())
+}
 
-    pub fn is_worth_leasing(units: u64, cost: u64) -> bool {
-        units / FEWEST_CALLS >= cost
+/// Asks Redis, and caches a refusal or a failure if the limit has a local tier.
+pub(super) async fn take(key: &Arc<KeyState>, args: TakeArgs) -> Result<Reply, StoreError> {
+    let deadline = key.remote.settings.transport.deadline();
+    match LocalTier::of(key) {
+        Some(tier) => tier.take_and_record(deadline, args, args.most).await,
+        None => key.remote.run_until(deadline, Verb::Take(args)).await,
     }
 }
 
-impl RedisLimiter {
-    /// The hot path: one clock reading, and one CAS or none.
-    #[inline]
-    pub(super) fn decide_at_once(&self, cost: u64) -> Option<Result<(), Denied>> {
-        let tier = self.0.limit.tier.as_ref().filter(|_| cost <= self.policy().limit())?;
-        self.0.local.decide(cost, tier.clock.read())
+impl<'a> LocalTier<'a> {
+    pub fn of(key: &'a Arc<KeyState>) -> Option<LocalTier<'a>> {
+        Some(LocalTier { key, tier: key.remote.settings.tier.as_ref()? })
     }
 
-    pub(super) fn answer_locally(&self, take: Take) -> Option<Answer> {
-        let (tier, cost) = (self.0.limit.tier.as_ref()?, take.least);
-        if cost < take.most {
-            return None;
+    /// Decides an exact cost from the cache. `None` means that Redis must be asked.
+    pub fn decide(self, cost: u64) -> Option<Resolution> {
+        match try_lock_free(self.key, cost) {
+            Some(result) => Some(Resolution::local(cost, result.map_err(Into::into))),
+            None => self.decide_locked(cost, cost),
         }
-        let answer = match self.decide_at_once(cost) {
-            Some(decided) => Ok(self.local_ruling(cost, decided)),
-            None => self.recall(tier, cost, cost)?,
-        };
-        stands(answer, take.max_wait)
     }
 
-    /// Asks Redis for this cost and a lease with it, one call at a time. `None` leaves the call to
-    /// ask by itself.
-    pub(super) async fn ask_for_lease(&self, take: Take) -> Option<Answer> {
-        let (limit, local, cost) = (&*self.0.limit, &self.0.local, take.least);
-        let tier = limit.tier.as_ref()?;
-        let can_lease = || local.memory().can_lease(tier, cost);
-        if cost < take.most || !can_lease() {
-            return None;
-        }
-        let deadline = limit.store.deadline();
-        let turn_to_fetch = async { Ok(local.fetching.lock().await) };
-        let _fetching = match limit.store.by(deadline, turn_to_fetch).await {
-            Ok(fetching) => fetching,
-            Err(failure) => return Some(Err(failure).inspect_err(&limit.on_failure.0)),
-        };
-        if let Some(answer) = self.recall(tier, cost, 0) {
-            return stands(answer, take.max_wait);
-        }
+    /// Asks Redis for `cost` and a lease in one call. `None` means that a lease would not help.
+    pub async fn decide_with_lease(self, cost: u64) -> Option<Resolution> {
+        let LocalTier { key, tier } = self;
+        let LimitSettings { transport, on_failure, .. } = &*key.remote.settings;
+        let can_lease = || key.cache.read().can_lease(tier, cost);
         if !can_lease() {
             return None;
         }
+        let deadline = transport.deadline();
+        let lock = transport.timeout_at(deadline, async { Ok(key.fetching.lock().await) });
+        let _fetching = match lock.await.inspect_err(&on_failure.0) {
+            Ok(fetching) => fetching,
+            Err(failure) => return Some(Resolution::remote(Err(failure))),
+        };
+        // Another caller may have fetched a lease, or found Redis too slow, while this one waited.
+        let cached = self.decide_locked(cost, 0);
+        if cached.is_some() || !can_lease() {
+            return cached;
+        }
 
-        let lease = local.memory().next_lease(tier, cost);
-        let reply = self.fetch(tier, deadline, cost, lease).await;
-        // As remembered, a refusal's wait covers the time that the next lease is left to build up.
+        let lease = key.cache.read().next_lease(tier, cost);
+        let reply = self.fetch(deadline, cost, lease).await;
+        // Prefer the cached refusal, whose wait includes the time for the next lease to build up.
         let refused = reply.as_ref().is_ok_and(|reply| reply.turn.is_err());
-        let remembered = refused.then(|| self.recall(tier, cost, 0)).flatten();
-        self.refill_ahead(tier, cost);
-        let direct = || reply.map(|reply| self.ruling(Reply { cost, ..reply }));
-        stands(remembered.unwrap_or_else(direct), take.max_wait)
+        let cached = refused.then(|| self.decide_locked(cost, 0)).flatten();
+        self.prefetch(cost);
+        cached.or_else(|| Some(Resolution::remote(reply.map(|reply| Reply { cost, ..reply }))))
     }
 
-    /// Runs `take`, and lets the local tier learn from it.
-    pub(super) async fn take(&self, take: Take) -> Result<Reply, StoreError> {
-        self.take_and_keep(self.0.limit.store.deadline(), take, take.most).await
+    /// `new_demand` is zero if this call has been counted before.
+    fn decide_locked(self, cost: u64, new_demand: u64) -> Option<Resolution> {
+        let result = self.key.cache.edit(|cache| {
+            cache.add_demand(new_demand);
+            cache.decide(self.tier, cost)
+        })?;
+        Some(Resolution::local(cost, result.inspect(|()| self.prefetch(cost))))
     }
 
-    async fn fetch(
-        &self,
-        tier: &Tier,
+    /// Fetches the next lease in the background, if it is due.
+    fn prefetch(self, cost: u64) {
+        if self.key.cache.read().lease_to_prefetch(self.tier, cost).is_none() {
+            return;
+        }
+        let key = self.key.clone();
+        in_background(async move {
+            let (this, _fetching) = (LocalTier::of(&key)?, key.fetching.lock().await);
+            let lease = key.cache.read().lease_to_prefetch(this.tier, cost)?;
+            this.fetch(key.remote.settings.transport.deadline(), 0, lease).await.ok()
+        });
+    }
+
+    async fn fetch(self, deadline: Instant, cost: u64, lease: u64) -> Result<Reply, StoreError> {
+        let lease_life = if lease > 0 { self.tier.lease_life.into() } else { Duration::ZERO };
+        let (least, most) = (cost.max(1), cost + lease);
+        let args = TakeArgs { least, most, lease_life, ..TakeArgs::default() };
+        self.take_and_record(deadline, args, cost).await
+    }
+
+    /// Asks Redis and caches the reply. What it grants beyond `spent` is kept as a lease.
+    async fn take_and_record(
+        self,
         deadline: Instant,
-        cost: u64,
-        lease: u64,
-    ) -> Result<Reply, StoreError> {
-        let hold = if lease > 0 { tier.life.into() } else { Duration::ZERO };
-        let take = Take { least: cost.max(1), most: cost + lease, hold, ..Take::default() };
-        self.take_and_keep(deadline, take, cost).await
-    }
-
-    /// Keeps what is granted beyond `spent` as a lease.
-    async fn take_and_keep(
-        &self,
-        deadline: Instant,
-        take: Take,
+        args: TakeArgs,
         spent: u64,
     ) -> Result<Reply, StoreError> {
-        let run = self.run_by(deadline, Verb::Take(take));
-        let Some(tier) = &self.0.limit.tier else { return run.await };
-        let (asked, clearances) = (tier.clock.read(), self.0.local.memory().clearances);
-        let reply = run.await;
-        self.0.local.edit(|memory| {
-            if memory.clearances == clearances {
-                memory.learn(tier, asked, take, spent, &reply);
+        let (asked, generation) = (self.tier.clock.read(), self.key.cache.read().generation);
+        let reply = self.key.remote.run_until(deadline, Verb::Take(args)).await;
+        self.key.cache.edit(|cache| {
+            if cache.generation == generation {
+                cache.record_reply(self.tier, asked, args, spent, &reply);
             }
         });
         reply
-    }
-
-    fn recall(&self, tier: &Tier, cost: u64, new_demand: u64) -> Option<Answer> {
-        Some(match self.0.local.edit(|memory| memory.recall(tier, cost, new_demand))? {
-            Recalled::Leased => {
-                self.refill_ahead(tier, cost);
-                Ok(self.local_ruling(cost, Ok(())))
-            }
-            Recalled::Refused(denied) => Ok(self.local_ruling(cost, Err(denied))),
-            Recalled::Failed(failure) => Err(failure),
-        })
-    }
-
-    fn refill_ahead(&self, tier: &Tier, cost: u64) {
-        if self.0.local.memory().lease_ahead(tier, cost).is_none() {
-            return;
-        }
-        let limiter = self.clone();
-        in_background(async move {
-            let (limit, local) = (&*limiter.0.limit, &limiter.0.local);
-            let (tier, _fetching) = (limit.tier.as_ref()?, local.fetching.lock().await);
-            let lease = local.memory().lease_ahead(tier, cost)?;
-            limiter.fetch(tier, limit.store.deadline(), 0, lease).await.ok()
-        });
-    }
-}
-
-/// A refusal is no answer to a caller who would wait it out.
-fn stands(answer: Answer, max_wait: Duration) -> Option<Answer> {
-    match &answer {
-        Ok(Ruling { turn: Err(denied), .. }) if !is_final(*denied, max_wait) => None,
-        _ => Some(answer),
     }
 }
