@@ -2,29 +2,25 @@
 
 use std::sync::Arc;
 
-use super::error::AcquireError;
-use super::grant::RedisReservation;
 use super::key::{Identify, Identity};
-use super::keyed::RedisKeyed;
-use super::limiter::RedisLimiter;
 use super::remote::in_background;
 use super::resolution::{CallMode, Resolution};
 use super::script::TakeArgs;
 use super::state::KeyState;
-use super::{decide, tier};
-use crate::Policy;
-use crate::tower::RequestKey;
-use crate::tower::store::{Answer, Ask, Refusal, Remote, Store, Tried, Verdict};
+use super::{AcquireError, RedisKeyed, RedisLimiter, RedisReservation, decide, tier};
+use crate::tower::store::{RemoteStore, Store};
+use crate::tower::verdict::{FastResult, MaybeVerdict, Query, Verdict};
+use crate::tower::{Outcome, RequestKey};
 
 impl From<RedisLimiter> for Store {
     fn from(limiter: RedisLimiter) -> Store {
-        Store::remote(limiter)
+        Store::remote(limiter.policy().algorithm(), limiter)
     }
 }
 
 impl From<RedisKeyed> for Store {
     fn from(keyed: RedisKeyed) -> Store {
-        Store::remote(keyed)
+        Store::remote(keyed.policy().algorithm(), keyed)
     }
 }
 
@@ -39,66 +35,51 @@ impl Identify for RequestKey<'_> {
     }
 }
 
-impl Remote for RedisKeyed {
-    fn policy(&self) -> Policy {
-        self.policy()
-    }
-
-    fn try_at_once(&self, key: &RequestKey<'_>, cost: u64) -> Tried {
+impl RemoteStore for RedisKeyed {
+    fn try_fast(&self, key: &RequestKey<'_>, cost: u64) -> FastResult {
         self.settings.tier.as_ref()?;
-        self.with_active(&key.identity().shortened(), |limiter| limiter.try_at_once(key, cost))?
+        self.with_active(&key.identity().shortened(), |limiter| limiter.try_fast(key, cost))?
     }
 
-    fn decide(&self, ask: Ask<'_>) -> Answer {
-        Remote::decide(&*self.key(ask.key), ask)
+    fn decide(&self, key: &RequestKey<'_>, query: Query) -> MaybeVerdict {
+        self.key(key).decide(key, query)
     }
 }
 
-impl Remote for RedisLimiter {
-    fn policy(&self) -> Policy {
-        self.policy()
-    }
-
-    fn try_at_once(&self, _: &RequestKey<'_>, cost: u64) -> Tried {
+impl RemoteStore for RedisLimiter {
+    fn try_fast(&self, _: &RequestKey<'_>, cost: u64) -> FastResult {
         tier::try_lock_free(&self.0, cost)
     }
 
-    fn decide(&self, ask: Ask<'_>) -> Answer {
-        let Ask { cost, max_wait, dry_run, wants_status, wants_settle, .. } = ask;
-        let args = TakeArgs::exactly(cost, max_wait);
-        let mode = if dry_run { CallMode::Reserve } else { CallMode::Wait };
+    fn decide(&self, _: &RequestKey<'_>, query: Query) -> MaybeVerdict {
+        let args = TakeArgs::exactly(query.cost, query.max_wait);
+        let mode = if query.dry_run { CallMode::Reserve } else { CallMode::Wait };
         match decide::begin(&self.0, args) {
             Some(resolution) if resolution.failure.is_none() => {
-                Answer::Now(verdict(&self.0, resolution, wants_status, wants_settle))
+                MaybeVerdict::Ready(verdict(&self.0, resolution, query))
             }
             begun => {
                 let key = self.0.clone();
-                Answer::Later(Box::pin(async move {
-                    let resolution = decide::finish(&key, args, mode, begun).await;
-                    verdict(&key, resolution, wants_status, wants_settle)
+                MaybeVerdict::Pending(Box::pin(async move {
+                    verdict(&key, decide::finish(&key, args, mode, begun).await, query)
                 }))
             }
         }
     }
 }
 
-fn verdict(
-    key: &Arc<KeyState>,
-    ended: Resolution,
-    wants_status: bool,
-    wants_settle: bool,
-) -> Verdict {
-    let Resolution { result, status, failure } = ended;
-    let (result, admission) = match result {
-        Ok(admission) => (Ok(()), wants_settle.then_some(admission)),
-        Err(AcquireError::Denied(denied)) => (Err(Refusal::Denied(denied)), None),
-        Err(AcquireError::Store(_)) => (Err(Refusal::StoreFailed), None),
+fn verdict(key: &Arc<KeyState>, resolution: Resolution, query: Query) -> Verdict {
+    let Resolution { result, status, failure } = resolution;
+    let (outcome, admission) = match result {
+        Ok(admission) => (Outcome::Admitted, query.wants_settle.then_some(admission)),
+        Err(AcquireError::Denied(denied)) => (Outcome::Refused(denied), None),
+        Err(AcquireError::Store(_)) => (Outcome::StoreFailed, None),
     };
     let grant = admission.map(|admission| RedisReservation::new(key, admission).into_grant());
     let last_known = || status.or_else(|| key.cache.read().status);
-    let status = (wants_status && failure.is_none()).then(last_known).flatten();
+    let status = (query.wants_status && failure.is_none()).then(last_known).flatten();
     Verdict {
-        result,
+        outcome,
         status: status.map(|status| (key.remote.settings.policy, status)),
         failure: failure.map(|failure| Arc::new(failure) as _),
         settle: grant.map(|grant| Box::new(|actual| in_background(grant.settle(actual))) as _),

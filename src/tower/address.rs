@@ -11,26 +11,26 @@ use ipnet::IpNet;
 static X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 const MAPPED_IPV4: u128 = 0xffff << 32;
 
-type FindPeer = dyn Fn(&Extensions) -> Option<IpAddr> + Send + Sync;
+type PeerFn = dyn Fn(&Extensions) -> Option<IpAddr> + Send + Sync;
 
-/// An address as one number, with IPv4 in its mapped form. So the two forms of an IPv4 address are
-/// one, and it stays in registers: copying the unaligned `IpAddr` costs a fifth of a decision.
+/// An IP address as one number, with IPv4 mapped into IPv6, so that both forms of it are equal. It
+/// fits in registers, whereas copying the unaligned `IpAddr` costs a fifth of a decision.
 #[derive(Clone, Copy)]
-pub(super) struct Address(u128);
+pub(super) struct PackedIp(u128);
 
-impl From<IpAddr> for Address {
-    #[inline(always)]
-    fn from(address: IpAddr) -> Address {
+impl From<IpAddr> for PackedIp {
+    #[inline]
+    fn from(address: IpAddr) -> PackedIp {
         match address {
-            IpAddr::V4(address) => Address(MAPPED_IPV4 | u128::from(address.to_bits())),
-            IpAddr::V6(address) => Address(address.to_bits()),
+            IpAddr::V4(address) => PackedIp(MAPPED_IPV4 | u128::from(address.to_bits())),
+            IpAddr::V6(address) => PackedIp(address.to_bits()),
         }
     }
 }
 
-impl From<&SocketAddr> for Address {
-    #[inline(always)]
-    fn from(address: &SocketAddr) -> Address {
+impl From<&SocketAddr> for PackedIp {
+    #[inline]
+    fn from(address: &SocketAddr) -> PackedIp {
         match address {
             SocketAddr::V4(address) => IpAddr::V4(*address.ip()).into(),
             SocketAddr::V6(address) => IpAddr::V6(*address.ip()).into(),
@@ -38,13 +38,13 @@ impl From<&SocketAddr> for Address {
     }
 }
 
-impl Address {
-    #[inline(always)]
+impl PackedIp {
+    #[inline]
     pub fn is_ipv4(self) -> bool {
         self.0 & mask(96) == MAPPED_IPV4
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn to_ip(self) -> IpAddr {
         if self.is_ipv4() {
             Ipv4Addr::from_bits(self.0 as u32).into()
@@ -54,9 +54,9 @@ impl Address {
     }
 }
 
-impl Hash for Address {
-    /// As its `IpAddr` does. Each family has its own call, so that each hashes a known length.
-    #[inline(always)]
+impl Hash for PackedIp {
+    /// Hashes as its `IpAddr` does. With a call for each family, the compiler knows the length.
+    #[inline]
     fn hash<H: Hasher>(&self, state: &mut H) {
         match self.to_ip() {
             IpAddr::V4(address) => IpAddr::V4(address).hash(state),
@@ -67,29 +67,21 @@ impl Hash for Address {
 
 #[derive(Clone, Copy)]
 struct Network {
-    first: Address,
+    first: PackedIp,
     mask: u128,
 }
 
-impl Network {
-    /// An IPv6 network that surrounds the mapped range, such as `::/0`, holds no IPv4 address.
-    #[inline]
-    fn contains(self, address: Address) -> bool {
-        address.0 & self.mask == self.first.0 && address.is_ipv4() == self.first.is_ipv4()
-    }
-}
-
-/// Where the peer's address is found, whose word is taken, and how much of it names a client.
+/// Finds a request's client: the peer of the connection, or whom a trusted proxy forwards for.
 #[derive(Clone)]
-pub(super) struct Addressing {
-    pub find_peer: Option<Arc<FindPeer>>,
+pub(super) struct AddressResolver {
+    pub find_peer: Option<Arc<PeerFn>>,
     proxies: Vec<Network>,
     ipv6_mask: u128,
 }
 
-impl Addressing {
-    pub fn new() -> Addressing {
-        Addressing { find_peer: None, proxies: Vec::new(), ipv6_mask: mask(64) }
+impl AddressResolver {
+    pub fn new() -> AddressResolver {
+        AddressResolver { find_peer: None, proxies: Vec::new(), ipv6_mask: mask(64) }
     }
 
     pub fn trust(&mut self, network: IpNet) {
@@ -102,8 +94,8 @@ impl Addressing {
         self.ipv6_mask = mask(bits);
     }
 
-    #[inline(always)]
-    pub fn client(&self, extensions: &Extensions, headers: &HeaderMap) -> Option<Address> {
+    #[inline]
+    pub fn client(&self, extensions: &Extensions, headers: &HeaderMap) -> Option<PackedIp> {
         let peer = match &self.find_peer {
             Some(find_peer) => find_peer(extensions)?.into(),
             None => peer(extensions)?,
@@ -111,26 +103,27 @@ impl Addressing {
         Some(self.client_behind(peer, headers))
     }
 
-    #[inline(always)]
-    pub fn client_behind(&self, peer: Address, headers: &HeaderMap) -> Address {
+    #[inline]
+    pub fn client_behind(&self, peer: PackedIp, headers: &HeaderMap) -> PackedIp {
         if self.is_proxy(peer) { self.forwarded_client(headers).unwrap_or(peer) } else { peer }
     }
 
-    /// The addresses that count as one client: an IPv6 host can pick any within its prefix.
-    #[inline(always)]
-    pub fn network_of(&self, client: Address) -> Address {
-        if client.is_ipv4() { client } else { Address(client.0 & self.ipv6_mask) }
-    }
-
-    #[inline(always)]
-    fn is_proxy(&self, address: Address) -> bool {
-        self.proxies.iter().any(|proxy| proxy.contains(address))
-    }
-
-    /// Each proxy appends its own peer, so an entry is only as good as the one to its right.
-    /// Splitting bytes, not text, keeps a client's garbage on the left from spoiling the line.
+    /// Cuts an IPv6 address to its prefix, since one host can pick any address within that.
     #[inline]
-    fn forwarded_client(&self, headers: &HeaderMap) -> Option<Address> {
+    pub fn network_of(&self, client: PackedIp) -> PackedIp {
+        if client.is_ipv4() { client } else { PackedIp(client.0 & self.ipv6_mask) }
+    }
+
+    /// An IPv6 network that surrounds the mapped range, such as `::/0`, holds no IPv4 address.
+    #[inline]
+    fn is_proxy(&self, ip: PackedIp) -> bool {
+        self.proxies.iter().any(|n| ip.0 & n.mask == n.first.0 && ip.is_ipv4() == n.first.is_ipv4())
+    }
+
+    /// Reads from the right: each proxy appends its own peer, so only entries that trusted proxies
+    /// wrote are true. It splits bytes, so that invalid UTF-8 from the client spoils nothing.
+    #[inline]
+    fn forwarded_client(&self, headers: &HeaderMap) -> Option<PackedIp> {
         let mut client = None;
         for line in headers.get_all(&X_FORWARDED_FOR).iter().rev() {
             for entry in line.as_bytes().rsplit(|&byte| byte == b',') {
@@ -145,25 +138,25 @@ impl Addressing {
     }
 }
 
-#[inline(always)]
+#[inline]
 fn mask(prefix_bits: u8) -> u128 {
     !u128::MAX.unbounded_shr(prefix_bits.into())
 }
 
-#[inline(always)]
-pub(super) fn peer(extensions: &Extensions) -> Option<Address> {
+#[inline]
+pub(super) fn peer(extensions: &Extensions) -> Option<PackedIp> {
     if let Some(ConnectInfo(peer)) = extensions.get::<ConnectInfo<SocketAddr>>() {
         return Some(peer.into());
     }
     #[cfg(feature = "tonic")]
     if let Some(connection) = extensions.get::<tonic::transport::server::TcpConnectInfo>() {
-        return connection.remote_addr.as_ref().map(Address::from);
+        return connection.remote_addr.as_ref().map(PackedIp::from);
     }
-    extensions.get::<SocketAddr>().map(Address::from)
+    extensions.get::<SocketAddr>().map(PackedIp::from)
 }
 
 /// Reads `192.0.2.1` or `2001:db8::1`, with or without a port, brackets or a zone.
-fn parse_hop(entry: &str) -> Option<Address> {
+fn parse_hop(entry: &str) -> Option<PackedIp> {
     if let Ok(address) = entry.parse() {
         return Some(IpAddr::V4(address).into());
     }
@@ -173,5 +166,5 @@ fn parse_hop(entry: &str) -> Option<Address> {
         _ => entry,
     };
     let address = host.split_once('%').map_or(host, |(address, _zone)| address);
-    address.parse::<IpAddr>().ok().map(Address::from)
+    address.parse::<IpAddr>().ok().map(PackedIp::from)
 }

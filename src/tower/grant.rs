@@ -1,9 +1,9 @@
-//! The handler's hold on its request's charge.
+//! Lets a handler correct the charge for its request.
 
 use std::fmt;
 use std::sync::Arc;
 
-use super::store::Settle;
+use super::verdict::SettleFn;
 use crate::sync::{Mutex, lock};
 
 /// Lets a handler replace its request's estimated cost by the actual one.
@@ -22,10 +22,10 @@ use crate::sync::{Mutex, lock};
 /// }
 /// ```
 #[derive(Clone)]
-pub struct RequestGrant(Arc<Mutex<Option<Settle>>>);
+pub struct RequestGrant(Arc<Mutex<Option<SettleFn>>>);
 
 impl RequestGrant {
-    pub(super) fn new(settle: Option<Settle>) -> RequestGrant {
+    pub(super) fn new(settle: Option<SettleFn>) -> RequestGrant {
         RequestGrant(Arc::new(Mutex::new(settle)))
     }
 

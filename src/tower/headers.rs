@@ -1,10 +1,10 @@
-//! The optional headers that tell a client where it stands.
+//! The optional headers that tell a client how much of its limit is left.
 
 use std::time::Duration;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-use crate::{Policy, Status};
+use crate::{Denied, Policy, Status};
 
 /// The largest integer of a structured field (RFC 9651).
 const MAX_INTEGER: u64 = 999_999_999_999_999;
@@ -20,53 +20,40 @@ pub enum RateLimitHeaders {
     XRateLimit,
 }
 
-/// The figures of one response's headers.
+/// What one response's headers are made from.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Quota {
-    style: RateLimitHeaders,
-    limit: u64,
-    remaining: u64,
-    window_seconds: Option<u64>,
-    reset_seconds: Option<u64>,
+pub(super) struct HeaderFigures {
+    pub style: RateLimitHeaders,
+    pub policy: Policy,
+    pub status: Status,
+    pub denied: Option<Denied>,
 }
 
-impl Quota {
-    pub fn new(
-        style: RateLimitHeaders,
-        (policy, status): (Policy, Status),
-        retry_after: Option<Duration>,
-    ) -> Quota {
+impl HeaderFigures {
+    /// Keeps headers that are already there: they may come from an inner layer that refused.
+    pub fn write(self, headers: &mut HeaderMap) {
+        let (limit, remaining) = (self.status.limit(), self.status.remaining());
+        let retry_after = self.denied.and_then(|denied| denied.retry_after());
         // The draft wants a refusal's reset no later than its `Retry-After`.
-        let reset_seconds = match (retry_after, status.reset_after()) {
+        let reset_seconds = match (retry_after, self.status.reset_after()) {
             (Some(wait), _) => Some(whole_seconds(wait).max(1)),
             (None, Duration::MAX) => None,
             (None, reset) => Some(whole_seconds(reset)),
         };
-        Quota {
-            style,
-            limit: status.limit(),
-            remaining: status.remaining(),
-            window_seconds: window_seconds(policy),
-            reset_seconds,
-        }
-    }
-
-    /// Headers that are there already stay: an inner layer that refused has the truer story.
-    pub fn write(self, headers: &mut HeaderMap) {
         let mut add = |name, value| {
             headers.entry(HeaderName::from_static(name)).or_insert(value);
         };
         match self.style {
             RateLimitHeaders::IetfDraft10 => {
-                let policy = [('q', Some(self.limit)), ('w', self.window_seconds)];
-                let state = [('r', Some(self.remaining)), ('t', self.reset_seconds)];
+                let policy = [('q', Some(limit)), ('w', window_seconds(self.policy))];
+                let state = [('r', Some(remaining)), ('t', reset_seconds)];
                 add("ratelimit-policy", structured_field(policy));
                 add("ratelimit", structured_field(state));
             }
             RateLimitHeaders::XRateLimit => {
-                add("x-ratelimit-limit", self.limit.into());
-                add("x-ratelimit-remaining", self.remaining.into());
-                if let Some(seconds) = self.reset_seconds {
+                add("x-ratelimit-limit", limit.into());
+                add("x-ratelimit-remaining", remaining.into());
+                if let Some(seconds) = reset_seconds {
                     add("x-ratelimit-reset", seconds.into());
                 }
             }

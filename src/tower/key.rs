@@ -1,4 +1,4 @@
-//! Whose allowance a request spends.
+//! The key that says whose allowance a request spends.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -38,8 +38,8 @@ impl<'a> RequestKey<'a> {
         }
     }
 
-    /// A repeated header is no key: the application may read another line than the layer would,
-    /// and a client could then vary the one that is counted.
+    /// A repeated header gives no key. The application might read one copy and the layer another,
+    /// and a client could then escape its limit by varying the copy that is counted.
     pub(super) fn from_header(headers: &'a HeaderMap, name: &HeaderName) -> Option<RequestKey<'a>> {
         let mut lines = headers.get_all(name).iter();
         let text = str::from_utf8(lines.next()?.as_bytes().trim_ascii()).ok()?;

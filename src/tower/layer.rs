@@ -1,4 +1,4 @@
-//! The layer and its options.
+//! The layer, and the methods that set its options.
 
 use std::fmt;
 use std::net::IpAddr;
@@ -9,7 +9,7 @@ use http::{Extensions, HeaderName, Response};
 use ipnet::IpNet;
 use tower_layer::Layer;
 
-use super::rules::Rules;
+use super::options::LayerOptions;
 use super::{Decision, EmptyBody, RateLimit, RateLimitHeaders, RequestHead, RequestKey, Store};
 
 /// Limits the requests that reach an HTTP or gRPC service.
@@ -33,8 +33,8 @@ use super::{Decision, EmptyBody, RateLimit, RateLimitHeaders, RequestHead, Reque
 #[derive(Clone)]
 #[must_use]
 pub struct RateLimitLayer<R = EmptyBody> {
-    pub(super) rules: Rules,
-    pub(super) responder: R,
+    options: LayerOptions,
+    responder: R,
 }
 
 impl RateLimitLayer {
@@ -45,20 +45,19 @@ impl RateLimitLayer {
     /// `ConnectInfo<SocketAddr>`, tonic's `TcpConnectInfo` (with the `tonic` feature), or a plain
     /// `SocketAddr`. Requests that have none share one key.
     pub fn new(store: impl Into<Store>) -> RateLimitLayer {
-        let rules = Rules::new(store.into());
-        RateLimitLayer { rules, responder: EmptyBody }
+        RateLimitLayer { options: LayerOptions::new(store.into()), responder: EmptyBody }
     }
 }
 
 impl<R> RateLimitLayer<R> {
-    /// Stacks a limit on all requests together over the one per key. A request must pass both,
-    /// and is charged to neither if it does not.
+    /// Adds a limit on all requests together, on top of the one for each key. A request must pass
+    /// both, and is charged to neither if it does not.
     ///
     /// # Panics
     ///
     /// If the layer has a global limit from an earlier call.
     pub fn and_global(mut self, store: impl Into<Store>) -> Self {
-        self.rules.limits.stack(store.into());
+        self.options.limits.stack(store.into());
         self
     }
 
@@ -78,7 +77,7 @@ impl<R> RateLimitLayer<R> {
     where
         F: for<'a> Fn(RequestHead<'a>) -> Option<RequestKey<'a>> + Send + Sync + 'static,
     {
-        self.rules.key = Some(Arc::new(key));
+        self.options.key = Some(Arc::new(key));
         self
     }
 
@@ -91,12 +90,12 @@ impl<R> RateLimitLayer<R> {
         self.key(move |request| RequestKey::from_header(request.headers(), &name))
     }
 
-    /// Believes `X-Forwarded-For` from the proxies in `network`. Call it once for each network.
+    /// Trusts `X-Forwarded-For` from the proxies in `network`. Call it once for each network.
     ///
     /// If the peer is a trusted proxy, the client is the rightmost entry that is not one. If an
     /// entry on the way there cannot be read, the client is the peer.
     pub fn trust_proxy(mut self, network: IpNet) -> Self {
-        self.rules.addressing.trust(network);
+        self.options.resolver.trust(network);
         self
     }
 
@@ -106,7 +105,7 @@ impl<R> RateLimitLayer<R> {
     ///
     /// If `bits` is above 128.
     pub fn ipv6_prefix(mut self, bits: u8) -> Self {
-        self.rules.addressing.set_ipv6_prefix(bits);
+        self.options.resolver.set_ipv6_prefix(bits);
         self
     }
 
@@ -115,13 +114,13 @@ impl<R> RateLimitLayer<R> {
     where
         F: Fn(&Extensions) -> Option<IpAddr> + Send + Sync + 'static,
     {
-        self.rules.addressing.find_peer = Some(Arc::new(find));
+        self.options.resolver.find_peer = Some(Arc::new(find));
         self
     }
 
     /// Takes each request's cost from a closure, instead of 1.
     pub fn cost(mut self, cost: impl Fn(RequestHead<'_>) -> u64 + Send + Sync + 'static) -> Self {
-        self.rules.cost = Some(Arc::new(cost));
+        self.options.cost = Some(Arc::new(cost));
         self
     }
 
@@ -130,7 +129,7 @@ impl<R> RateLimitLayer<R> {
         mut self,
         test: impl Fn(RequestHead<'_>) -> bool + Send + Sync + 'static,
     ) -> Self {
-        self.rules.exempt = Some(match self.rules.exempt.take() {
+        self.options.exempt = Some(match self.options.exempt.take() {
             Some(earlier) => Arc::new(move |request| earlier(request) || test(request)),
             None => Arc::new(test),
         });
@@ -142,13 +141,13 @@ impl<R> RateLimitLayer<R> {
     /// Without this, a leaky bucket queues as much as its capacity holds, and every other policy
     /// refuses at once. `Duration::ZERO` makes a leaky bucket refuse too.
     pub fn max_wait(mut self, max_wait: Duration) -> Self {
-        self.rules.max_wait = Some(max_wait);
+        self.options.limits.max_wait = Some(max_wait);
         self
     }
 
-    /// Adds rate-limit headers to responses. Of a stack, they describe the limit with less left.
+    /// Adds rate-limit headers to responses. Of two limits, they describe the one with less left.
     pub fn headers(mut self, style: RateLimitHeaders) -> Self {
-        self.rules.headers = Some(style);
+        self.options.headers = Some(style);
         self
     }
 
@@ -157,7 +156,7 @@ impl<R> RateLimitLayer<R> {
     /// It runs on the request's task, so it should not block. A request that is dropped while it
     /// waits has no decision.
     pub fn on_decision(mut self, hook: impl Fn(&Decision<'_>) + Send + Sync + 'static) -> Self {
-        self.rules.hook = Some(match self.rules.hook.take() {
+        self.options.hook = Some(match self.options.hook.take() {
             Some(earlier) => Arc::new(move |decision| {
                 earlier(decision);
                 hook(decision);
@@ -170,13 +169,13 @@ impl<R> RateLimitLayer<R> {
     /// If `enabled`, decides, charges and [reports](Self::on_decision) as usual, but lets every
     /// request through with no wait and no rate-limit headers.
     pub fn dry_run(mut self, enabled: bool) -> Self {
-        self.rules.dry_run = enabled;
+        self.options.dry_run = enabled;
         self
     }
 
     /// Gives each handler a [`RequestGrant`](super::RequestGrant). This allocates for each request.
     pub fn settleable(mut self) -> Self {
-        self.rules.settleable = true;
+        self.options.settleable = true;
         self
     }
 
@@ -195,7 +194,7 @@ impl<R> RateLimitLayer<R> {
     where
         F: Fn(&Decision<'_>, Response<()>) -> Response<B>,
     {
-        RateLimitLayer { rules: self.rules, responder: respond }
+        RateLimitLayer { options: self.options, responder: respond }
     }
 }
 
@@ -203,17 +202,12 @@ impl<S, R: Clone> Layer<S> for RateLimitLayer<R> {
     type Service = RateLimit<S, R>;
 
     fn layer(&self, inner: S) -> RateLimit<S, R> {
-        RateLimit::new(inner, self.clone())
+        RateLimit::new(inner, self.options.clone(), self.responder.clone())
     }
 }
 
 impl<R> fmt::Debug for RateLimitLayer<R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RateLimitLayer")
-            .field("limits", &self.rules.limits)
-            .field("max_wait", &self.rules.max_wait)
-            .field("headers", &self.rules.headers)
-            .field("dry_run", &self.rules.dry_run)
-            .finish_non_exhaustive()
+        self.options.fmt(f)
     }
 }

@@ -4,104 +4,100 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::store::{Answer, Ask, Settle, Store, Verdict};
+use super::verdict::{MaybeVerdict, Query, SettleFn, Verdict};
+use super::{Outcome, RequestKey, Store};
 use crate::{Algorithm, Denied};
 
 #[derive(Clone, Debug)]
-pub(super) struct Limits {
-    first: Limit,
-    global: Option<Limit>,
+pub(super) struct LayerLimits {
+    first: LayerLimit,
+    global: Option<LayerLimit>,
+    pub max_wait: Option<Duration>,
 }
 
 #[derive(Clone, Debug)]
-struct Limit {
+struct LayerLimit {
     store: Store,
-    /// Whether it waits when the user has not said: queueing is a leaky bucket's purpose.
-    queues: bool,
+    /// Applies if the user set no `max_wait`. Only a leaky bucket, which is a queue, then waits.
+    default_wait: Duration,
 }
 
-impl Limits {
-    pub fn new(store: Store) -> Limits {
-        Limits { first: Limit::new(store), global: None }
+impl LayerLimits {
+    pub fn new(store: Store) -> LayerLimits {
+        LayerLimits { first: LayerLimit::new(store), global: None, max_wait: None }
     }
 
     pub fn stack(&mut self, store: Store) {
         assert!(self.global.is_none(), "a layer has one global limit; add a layer for another");
-        self.global = Some(Limit::new(store));
-    }
-
-    #[inline(always)]
-    pub fn sole(&self) -> Option<&Store> {
-        self.global.is_none().then_some(&self.first.store)
-    }
-
-    /// `ask.max_wait` binds every store if the user `chose_wait`, else only those that queue.
-    /// `refused` is what the sole store said, if it has been tried.
-    pub fn decide(&self, ask: Ask<'_>, chose_wait: bool, refused: Option<Denied>) -> Answer {
-        if let Some(global) = &self.global {
-            return self.decide_stack(global, ask, chose_wait);
-        }
-        let ask = self.first.narrow(ask, chose_wait);
-        match refused {
-            Some(denied) => self.first.store.decide_after(denied, ask),
-            None => self.first.store.decide(ask),
-        }
-    }
-
-    fn decide_stack(&self, global: &Limit, ask: Ask<'_>, chose_wait: bool) -> Answer {
-        let asks = [&self.first, global].map(|limit| limit.narrow(ask, chose_wait));
-        let [first_ask, global_ask] = asks;
-        let stores = [&self.first.store, &global.store];
-
-        // An atomic stack has one deadline, and cannot book a turn without waiting for it.
-        let one_deadline = first_ask.max_wait == global_ask.max_wait;
-        let books = ask.dry_run && !first_ask.max_wait.is_zero();
-        let foreseen = match stores.map(Store::as_local) {
-            [Some(first), Some(global)] if one_deadline && !books => {
-                return first.decide_with(global, first_ask);
-            }
-            [_, Some(global)] if global_ask.max_wait.is_zero() => global.foresee_refusal(ask),
-            _ => None,
-        };
-        if let Some(refusal) = foreseen {
-            return Answer::Now(refusal);
-        }
-
-        let (stores, asks) = (stores.map(Store::clone), asks.map(Ask::detach));
-        Answer::Later(Box::pin(async move {
-            one_after_the_other(&stores, asks.each_ref().map(|ask| ask.get())).await
-        }))
-    }
-}
-
-impl Limit {
-    fn new(store: Store) -> Limit {
-        let queues = store.policy().algorithm() == Algorithm::LeakyBucket;
-        Limit { store, queues }
+        self.global = Some(LayerLimit::new(store));
     }
 
     #[inline]
-    fn narrow<'a>(&self, ask: Ask<'a>, chose_wait: bool) -> Ask<'a> {
-        let max_wait = if chose_wait || self.queues { ask.max_wait } else { Duration::ZERO };
-        Ask { max_wait, ..ask }
+    pub fn only_store(&self) -> Option<&Store> {
+        self.global.is_none().then_some(&self.first.store)
+    }
+
+    /// `query` makes a store's query from its `max_wait`. `refused` is as for [`Store::decide`].
+    pub fn decide(
+        &self,
+        key: &RequestKey<'_>,
+        query: impl Fn(Duration) -> Query,
+        refused: Option<Denied>,
+    ) -> MaybeVerdict {
+        let query = |limit: &LayerLimit| query(self.max_wait.unwrap_or(limit.default_wait));
+        let first = &self.first;
+        match &self.global {
+            Some(global) => {
+                decide_both([&first.store, &global.store], key, [first, global].map(query))
+            }
+            None => first.store.decide(key, query(first), refused),
+        }
     }
 }
 
-/// Stacks stores that cannot be charged in one step. The key's goes first, so that a client that
-/// is over its own limit takes nothing from the others.
-async fn one_after_the_other([first, global]: &[Store; 2], asks: [Ask<'_>; 2]) -> Verdict {
-    let [first_ask, mut global_ask] = asks;
+impl LayerLimit {
+    fn new(store: Store) -> LayerLimit {
+        let queues = store.algorithm() == Algorithm::LeakyBucket;
+        LayerLimit { store, default_wait: if queues { Duration::MAX } else { Duration::ZERO } }
+    }
+}
+
+fn decide_both(stores: [&Store; 2], key: &RequestKey<'_>, queries: [Query; 2]) -> MaybeVerdict {
+    let [first_query, global_query] = queries;
+    // An atomic stack has one deadline, and cannot reserve a turn without waiting for it.
+    let one_deadline = first_query.max_wait == global_query.max_wait;
+    let reserves = first_query.dry_run && !first_query.max_wait.is_zero();
+    let refusal = match stores.map(Store::as_in_process) {
+        [Some(first), Some(global)] if one_deadline && !reserves => {
+            return first.decide_with(global, key, first_query);
+        }
+        [_, Some(global)] if global_query.max_wait.is_zero() => {
+            global.peek_refusal(key, global_query)
+        }
+        _ => None,
+    };
+    refusal.map(MaybeVerdict::Ready).unwrap_or_else(|| {
+        let key = key.clone().into_owned();
+        MaybeVerdict::Pending(Box::pin(one_by_one(stores.map(Store::clone), key, queries)))
+    })
+}
+
+/// Stacks stores that cannot be charged in one step. The per-key store goes first, so that a client
+/// that is over its own limit takes nothing from the global one.
+async fn one_by_one(stores: [Store; 2], key: RequestKey<'_>, queries: [Query; 2]) -> Verdict {
+    let ([first, global], [mut first_query, mut global_query]) = (stores, queries);
+    first_query.wants_settle = true;
     let start = Instant::now();
-    let mut earlier = first.decide(Ask { wants_settle: true, ..first_ask }).verdict().await;
-    if earlier.result.is_err() {
+    let mut earlier = first.decide(&key, first_query, None).verdict().await;
+    if earlier.outcome != Outcome::Admitted {
         return earlier;
     }
 
-    let mut refund = Refund(earlier.settle.take());
-    global_ask.max_wait = global_ask.max_wait.saturating_sub(start.elapsed());
-    let mut verdict = global.decide(global_ask).verdict().await;
+    let mut refund = RefundGuard(earlier.settle.take());
+    global_query.max_wait = global_query.max_wait.saturating_sub(start.elapsed());
+    let mut verdict = global.decide(&key, global_query, None).verdict().await;
     verdict.failure = verdict.failure.or(earlier.failure);
-    if verdict.result.is_ok() {
+    if verdict.outcome == Outcome::Admitted {
         let statuses = earlier.status.into_iter().chain(verdict.status);
         verdict.status = statuses.min_by_key(|(_, status)| status.remaining());
         let settles = [refund.0.take(), verdict.settle.take()];
@@ -112,10 +108,10 @@ async fn one_after_the_other([first, global]: &[Store; 2], asks: [Ask<'_>; 2]) -
     verdict
 }
 
-/// Gives the first store's charge back if the second refuses, or if the client leaves.
-struct Refund(Option<Settle>);
+/// Gives the first store's charge back if the second refuses, or if the client disconnects.
+struct RefundGuard(Option<SettleFn>);
 
-impl Drop for Refund {
+impl Drop for RefundGuard {
     fn drop(&mut self) {
         if let Some(settle) = self.0.take() {
             settle(0);

@@ -18,20 +18,26 @@
 //!
 //! [`Paced`] is for clients: it waits for its turn before it sends, whatever the request type.
 
+// Each file imports only from those above it.
 mod address;
-mod decision;
-mod grant;
 mod headers;
 mod key;
-mod layer;
-mod limits;
-mod local;
-mod paced;
-mod refusal;
 mod request;
-mod rules;
-mod service;
+
+mod decision;
+mod refusal;
+pub(crate) mod verdict;
+
+mod grant;
+mod in_process;
 pub(crate) mod store;
+
+mod limits;
+mod options;
+mod service;
+
+mod layer;
+mod paced;
 
 pub use decision::{Decision, Outcome};
 pub use grant::RequestGrant;

@@ -49,7 +49,7 @@ where
     type Error = BoxError;
     type Future = PacedFuture<S, Request>;
 
-    // The wait is not here: idle clones would each hold a turn, and could then send all at once.
+    // If it waited here, idle clones would each hold a turn, and could then all send at once.
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
         self.inner.poll_ready(cx).map_err(Into::into)
     }

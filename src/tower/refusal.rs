@@ -6,12 +6,11 @@ use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderValue, Response, StatusCode};
 
 use super::headers::whole_seconds;
-use super::store::Refusal;
 use super::{Decision, RequestHead};
-use crate::Reason;
+use crate::{Denied, Reason};
 
-const GRPC_RESOURCE_EXHAUSTED: u16 = 8;
-const GRPC_UNAVAILABLE: u16 = 14;
+const GRPC_RESOURCE_EXHAUSTED: (u16, &str) = (8, "rate limit exceeded");
+const GRPC_UNAVAILABLE: (u16, &str) = (14, "rate limiter unavailable");
 const GRPC_DO_NOT_RETRY: i32 = -1;
 
 /// Turns the layer's refusal into a response with the service's body type `B`.
@@ -39,63 +38,35 @@ impl<B, F: Fn(&Decision<'_>, Response<()>) -> Response<B>> Respond<B> for F {
     }
 }
 
-impl Refusal {
-    pub(super) fn retry_after(self) -> Option<Duration> {
-        match self {
-            Refusal::Denied(denied) => denied.retry_after(),
-            Refusal::StoreFailed => None,
+/// The standard response to a refusal. `denied` is `None` if the store failed.
+pub(super) fn standard_response(request: RequestHead<'_>, denied: Option<Denied>) -> Response<()> {
+    // Whether the cause lies with the server rather than with this client.
+    let unavailable = denied.is_none_or(|denied| denied.reason() == Reason::TooManyKeys);
+    let mut response = Response::new(());
+    if request.is_grpc() {
+        // A "trailers-only" response: HTTP 200, with the call's status among the headers.
+        let (status, message) =
+            if unavailable { GRPC_UNAVAILABLE } else { GRPC_RESOURCE_EXHAUSTED };
+        let headers = response.headers_mut();
+        headers.insert(CONTENT_TYPE, request.headers()[CONTENT_TYPE].clone());
+        headers.insert("grpc-status", status.into());
+        headers.insert("grpc-message", HeaderValue::from_static(message));
+        if let Some(denied) = denied {
+            let pushback = denied.retry_after().map_or(GRPC_DO_NOT_RETRY, pushback_millis);
+            headers.insert("grpc-retry-pushback-ms", pushback.into());
         }
-    }
-
-    pub(super) fn response(self, request: RequestHead<'_>) -> Response<()> {
-        if request.is_grpc() {
-            self.grpc_response(request.headers()[CONTENT_TYPE].clone())
-        } else {
-            self.http_response()
-        }
-    }
-
-    /// Whether the cause lies with the server rather than with this client.
-    fn is_outage(self) -> bool {
-        match self {
-            Refusal::Denied(denied) => denied.reason() == Reason::TooManyKeys,
-            Refusal::StoreFailed => true,
-        }
-    }
-
-    fn http_response(self) -> Response<()> {
-        let mut response = Response::new(());
-        *response.status_mut() = if self.is_outage() {
+    } else {
+        *response.status_mut() = if unavailable {
             StatusCode::SERVICE_UNAVAILABLE
         } else {
             StatusCode::TOO_MANY_REQUESTS
         };
-        if let Some(wait) = self.retry_after() {
-            // Behind waiters the wait is a lower bound, and 0 would invite a busy loop.
-            let seconds = whole_seconds(wait).max(1);
-            response.headers_mut().insert(RETRY_AFTER, seconds.into());
+        if let Some(wait) = denied.and_then(|denied| denied.retry_after()) {
+            // While others are queued the wait is a lower bound, and 0 would invite a busy loop.
+            response.headers_mut().insert(RETRY_AFTER, whole_seconds(wait).max(1).into());
         }
-        response
     }
-
-    /// A "trailers-only" response: HTTP 200, with the call's status among the headers.
-    fn grpc_response(self, content_type: HeaderValue) -> Response<()> {
-        let (status, message) = if self.is_outage() {
-            (GRPC_UNAVAILABLE, "rate limiter unavailable")
-        } else {
-            (GRPC_RESOURCE_EXHAUSTED, "rate limit exceeded")
-        };
-        let mut response = Response::new(());
-        let headers = response.headers_mut();
-        headers.insert(CONTENT_TYPE, content_type);
-        headers.insert("grpc-status", status.into());
-        headers.insert("grpc-message", HeaderValue::from_static(message));
-        if let Refusal::Denied(denied) = self {
-            let pushback = denied.retry_after().map_or(GRPC_DO_NOT_RETRY, pushback_millis);
-            headers.insert("grpc-retry-pushback-ms", pushback.into());
-        }
-        response
-    }
+    response
 }
 
 /// The field is a signed 32-bit number, and clients read anything else as "do not retry".

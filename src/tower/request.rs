@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use http::{Extensions, HeaderMap, Method, Request, Uri};
 
-use super::address::{Address, Addressing};
+use super::address::{AddressResolver, PackedIp};
 
 /// A request without its body, so that one layer fits services of any body type.
 #[derive(Clone, Copy)]
@@ -14,18 +14,21 @@ pub struct RequestHead<'a> {
     uri: &'a Uri,
     headers: &'a HeaderMap,
     extensions: &'a Extensions,
-    addressing: &'a Addressing,
+    resolver: &'a AddressResolver,
 }
 
 impl<'a> RequestHead<'a> {
     #[inline]
-    pub(super) fn new<B>(request: &'a Request<B>, addressing: &'a Addressing) -> RequestHead<'a> {
+    pub(super) fn new<B>(
+        request: &'a Request<B>,
+        resolver: &'a AddressResolver,
+    ) -> RequestHead<'a> {
         RequestHead {
             method: request.method(),
             uri: request.uri(),
             headers: request.headers(),
             extensions: request.extensions(),
-            addressing,
+            resolver,
         }
     }
 
@@ -55,7 +58,7 @@ impl<'a> RequestHead<'a> {
     /// [trusted proxies]: super::RateLimitLayer::trust_proxy
     #[inline]
     pub fn client_address(self) -> Option<IpAddr> {
-        self.addressing.client(self.extensions, self.headers).map(Address::to_ip)
+        self.resolver.client(self.extensions, self.headers).map(PackedIp::to_ip)
     }
 
     /// Whether the content type is that of gRPC or gRPC-Web.
@@ -65,12 +68,6 @@ impl<'a> RequestHead<'a> {
         content_type
             .and_then(|value| value.as_bytes().get(..GRPC.len()))
             .is_some_and(|prefix| prefix.eq_ignore_ascii_case(GRPC))
-    }
-
-    #[inline(always)]
-    pub(super) fn client_network(self) -> Option<Address> {
-        let client = self.addressing.client(self.extensions, self.headers)?;
-        Some(self.addressing.network_of(client))
     }
 }
 

@@ -9,54 +9,55 @@ use http::{Request, Response};
 use pin_project_lite::pin_project;
 use tower_service::Service;
 
-use super::headers::Quota;
-use super::rules::{Charge, Ruling};
-use super::store::{Answer, PendingVerdict, Tried};
-use super::{EmptyBody, RateLimitLayer, RequestHead, Respond};
+use super::headers::HeaderFigures;
+use super::options::{LayerOptions, NextStep, RequestCharge};
+use super::verdict::{FastResult, MaybeVerdict, PendingVerdict};
+use super::{EmptyBody, RequestHead, Respond};
 
-/// A service behind a [`RateLimitLayer`].
+/// A service behind a [`RateLimitLayer`](super::RateLimitLayer).
 pub struct RateLimit<S, R = EmptyBody> {
     inner: S,
     // One pointer, because servers clone a service for each request.
-    layer: Arc<RateLimitLayer<R>>,
+    layer: Arc<(LayerOptions, R)>,
 }
 
 impl<S, R> RateLimit<S, R> {
-    pub(super) fn new(inner: S, layer: RateLimitLayer<R>) -> RateLimit<S, R> {
-        RateLimit { inner, layer: Arc::new(layer) }
+    pub(super) fn new(inner: S, options: LayerOptions, responder: R) -> RateLimit<S, R> {
+        RateLimit { inner, layer: Arc::new((options, responder)) }
     }
 
+    /// Everything but the fastest path, whose result is `tried`. Out of line, to keep `call` small.
     #[inline(never)]
-    fn call_in_full<ReqBody, ResBody>(
+    fn call_slow<ReqBody, ResBody>(
         &mut self,
         request: Request<ReqBody>,
-        tried: Tried,
+        tried: FastResult,
     ) -> RateLimitFuture<S, ReqBody, R>
     where
         S: Service<Request<ReqBody>, Response = Response<ResBody>> + Clone,
         R: Respond<ResBody>,
     {
-        let rules = &self.layer.rules;
-        let head = RequestHead::new(&request, &rules.addressing);
-        let charge = rules.charge(head);
-        let refused = match tried.or_else(|| rules.try_charge(head, &charge)) {
+        let (options, responder) = &*self.layer;
+        let head = RequestHead::new(&request, &options.resolver);
+        let charge = options.charge(head);
+        let refused = match tried.or_else(|| options.try_charge(head, &charge)) {
             Some(Ok(())) => return RateLimitFuture::serving(self.inner.call(request)),
-            Some(Err(denied)) => Some(denied),
-            None => None,
+            tried => tried.and_then(Result::err),
         };
-        let state = match rules.decide(&charge, refused) {
-            Answer::Now(verdict) => {
-                let ruling = self.layer.conclude(head, &charge, verdict);
-                State::after(ruling, &mut self.inner, request)
+        let stage = match options.decide(&charge, refused) {
+            MaybeVerdict::Ready(verdict) => {
+                let next = options.conclude(responder, head, &charge, verdict);
+                Stage::after(next, &mut self.inner, request)
             }
-            Answer::Later(verdict) => {
+            MaybeVerdict::Pending(verdict) => {
                 let charge = charge.into_owned();
                 // The future takes the instance that `poll_ready` prepared, and a clone stays.
                 let service = mem::replace(self, self.clone());
-                State::Deciding { verdict, held: Some(Box::new(Held { service, request, charge })) }
+                let pending = Some(Box::new(PendingRequest { service, request, charge }));
+                Stage::Deciding { verdict, pending }
             }
         };
-        RateLimitFuture { state }
+        RateLimitFuture { stage }
     }
 }
 
@@ -76,9 +77,9 @@ where
 
     #[inline]
     fn call(&mut self, request: Request<ReqBody>) -> Self::Future {
-        match self.layer.rules.try_by_default(&request) {
+        match self.layer.0.try_default(&request) {
             Some(Ok(())) => RateLimitFuture::serving(self.inner.call(request)),
-            tried => self.call_in_full(request, tried),
+            tried => self.call_slow(request, tried),
         }
     }
 }
@@ -92,7 +93,10 @@ impl<S: Clone, R> Clone for RateLimit<S, R> {
 
 impl<S: fmt::Debug, R> fmt::Debug for RateLimit<S, R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RateLimit").field("inner", &self.inner).field("layer", &self.layer).finish()
+        f.debug_struct("RateLimit")
+            .field("inner", &self.inner)
+            .field("layer", &self.layer.0)
+            .finish()
     }
 }
 
@@ -106,48 +110,33 @@ pin_project! {
         S: Service<Request<ReqBody>>,
     {
         #[pin]
-        state: State<S, ReqBody, R>,
+        stage: Stage<S, ReqBody, R>,
     }
 }
 
 pin_project! {
-    #[project = StateProjection]
-    enum State<S, ReqBody, R>
+    #[project = StageProjection]
+    enum Stage<S, ReqBody, R>
     where
         S: Service<Request<ReqBody>>,
     {
-        Deciding { verdict: PendingVerdict, held: Option<Box<Held<S, ReqBody, R>>> },
-        Serving { #[pin] response: S::Future, quota: Option<Box<Quota>> },
+        Deciding { verdict: PendingVerdict, pending: Option<Box<PendingRequest<S, ReqBody, R>>> },
+        Serving { #[pin] response: S::Future, figures: Option<Box<HeaderFigures>> },
         Refusing { response: Option<Box<S::Response>> },
     }
 }
 
 /// A request that waits for its verdict, with the service that is ready for it.
-struct Held<S, ReqBody, R> {
+struct PendingRequest<S, ReqBody, R> {
     service: RateLimit<S, R>,
     request: Request<ReqBody>,
-    charge: Charge<'static>,
+    charge: RequestCharge<'static>,
 }
 
 impl<S: Service<Request<ReqBody>>, ReqBody, R> RateLimitFuture<S, ReqBody, R> {
-    #[inline(always)]
-    fn serving(response: S::Future) -> Self {
-        RateLimitFuture { state: State::Serving { response, quota: None } }
-    }
-}
-
-impl<S: Service<Request<ReqBody>>, ReqBody, R> State<S, ReqBody, R> {
     #[inline]
-    fn after(ruling: Ruling<S::Response>, inner: &mut S, mut request: Request<ReqBody>) -> Self {
-        match ruling {
-            Ruling::Pass { quota, grant } => {
-                if let Some(grant) = grant {
-                    request.extensions_mut().insert(grant);
-                }
-                State::Serving { response: inner.call(request), quota }
-            }
-            Ruling::Refuse(response) => State::Refusing { response: Some(response) },
-        }
+    fn serving(response: S::Future) -> Self {
+        RateLimitFuture { stage: Stage::Serving { response, figures: None } }
     }
 }
 
@@ -160,19 +149,31 @@ where
 
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let mut state = self.project().state;
-        match state.as_mut().project() {
-            StateProjection::Serving { response, quota: None } => response.poll(cx),
-            _ => state.advance(cx),
+        let mut stage = self.project().stage;
+        match stage.as_mut().project() {
+            StageProjection::Serving { response, figures: None } => response.poll(cx),
+            _ => stage.advance(cx),
         }
     }
 }
 
-impl<S, R, ReqBody, ResBody> State<S, ReqBody, R>
+impl<S, R, ReqBody, ResBody> Stage<S, ReqBody, R>
 where
     S: Service<Request<ReqBody>, Response = Response<ResBody>>,
     R: Respond<ResBody>,
 {
+    fn after(next: NextStep<S::Response>, inner: &mut S, mut request: Request<ReqBody>) -> Self {
+        match next {
+            NextStep::Pass { figures, grant } => {
+                if let Some(grant) = grant {
+                    request.extensions_mut().insert(grant);
+                }
+                Stage::Serving { response: inner.call(request), figures }
+            }
+            NextStep::Refuse(response) => Stage::Refusing { response: Some(response) },
+        }
+    }
+
     #[inline(never)]
     fn advance(
         mut self: Pin<&mut Self>,
@@ -180,23 +181,24 @@ where
     ) -> Poll<Result<S::Response, S::Error>> {
         loop {
             match self.as_mut().project() {
-                StateProjection::Serving { response, quota } => {
+                StageProjection::Serving { response, figures } => {
                     let mut response = ready!(response.poll(cx))?;
-                    if let Some(quota) = quota {
-                        quota.write(response.headers_mut());
+                    if let Some(figures) = figures {
+                        figures.write(response.headers_mut());
                     }
                     return Poll::Ready(Ok(response));
                 }
-                StateProjection::Refusing { response } => {
+                StageProjection::Refusing { response } => {
                     return Poll::Ready(Ok(*response.take().expect("polled after completion")));
                 }
-                StateProjection::Deciding { verdict, held } => {
+                StageProjection::Deciding { verdict, pending } => {
                     let verdict = ready!(verdict.as_mut().poll(cx));
-                    let Held { mut service, request, charge } =
-                        *held.take().expect("a verdict comes once");
-                    let head = RequestHead::new(&request, &service.layer.rules.addressing);
-                    let ruling = service.layer.conclude(head, &charge, verdict);
-                    self.set(State::after(ruling, &mut service.inner, request));
+                    let PendingRequest { mut service, request, charge } =
+                        *pending.take().expect("a verdict comes once");
+                    let (options, responder) = &*service.layer;
+                    let head = RequestHead::new(&request, &options.resolver);
+                    let next = options.conclude(responder, head, &charge, verdict);
+                    self.set(Stage::after(next, &mut service.inner, request));
                 }
             }
         }
