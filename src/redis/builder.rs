@@ -4,11 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::connection::Transport;
-use super::error::StoreError;
-use super::keyed::RedisKeyed;
-use super::limiter::RedisLimiter;
 use super::script::ScriptPolicy;
 use super::settings::{FailureHook, LimitSettings, Outage, TierSettings};
+use super::state::KeyState;
+use super::{RedisKeyed, RedisLimiter, StoreError};
 use crate::{Keyed, Policy, PolicyError};
 
 /// Sets up a [`RedisLimiter`] or a [`RedisKeyed`].
@@ -56,7 +55,7 @@ impl RedisBuilder {
     /// Decides in process where it can, from knowledge that is at most `hold` old. 200 ms suits
     /// most uses.
     ///
-    /// Under any policy, a refusal is remembered, so that a flood does not reach Redis. A busy token
+    /// Under any policy, a refusal is cached, so that a flood does not reach Redis. A busy token
     /// bucket also takes *leases*: batches of allowance that it spends in process. All processes
     /// together stay within `burst + rate × T` in any interval `T`, even if some crash. The price:
     ///
@@ -69,7 +68,7 @@ impl RedisBuilder {
 
     /// One limit for all callers. It fails if a policy is invalid, or too large for Lua's numbers.
     pub fn build(self) -> Result<RedisLimiter, PolicyError> {
-        Ok(RedisLimiter::new(self.finish()?, None))
+        Ok(RedisLimiter(KeyState::new(self.finish()?, None)))
     }
 
     /// A limit for each key. It fails as [`build`](Self::build) does.

@@ -46,7 +46,7 @@ impl RedisGrant<'_> {
     /// [cancelled](super::RedisLimiter#cancelling), either cost may stand.
     pub async fn settle(self, actual: u64) -> Result<(), StoreError> {
         let RedisGrant { key, cost, charged_to } = self;
-        let charged_to = charged_to.map_or(ChargedTo::Redis(ChargeId::NONE), |boxed| *boxed);
+        let charged_to = charged_to.map_or(ChargedTo::Redis(ChargeId::default()), |boxed| *boxed);
         match (charged_to, actual.cmp(&cost)) {
             (ChargedTo::Nowhere, _) | (_, Ordering::Equal) => {}
             (ChargedTo::FallbackGrant(grant), _) => grant.settle(actual),

@@ -7,11 +7,10 @@ use std::sync::{Arc, PoisonError};
 
 use crossbeam_utils::sync::ShardedLock;
 
-use super::error::AcquireError;
-use super::grant::RedisGrant;
 use super::key::{Identity, StableKey};
-use super::limiter::RedisLimiter;
 use super::settings::LimitSettings;
+use super::state::KeyState;
+use super::{AcquireError, RedisGrant, RedisLimiter};
 use crate::Policy;
 
 pub(super) const FEWEST_TO_EVICT: usize = 1024;
@@ -79,7 +78,8 @@ impl RedisKeyed {
         if active.limiters.len() >= active.evict_at {
             active.evict();
         }
-        let make = |key: &Identity<'_>| RedisLimiter::new(self.settings.clone(), Some(key));
+        let make =
+            |key: &Identity<'_>| RedisLimiter(KeyState::new(self.settings.clone(), Some(key)));
         active.limiters.entry(key.into_owned()).or_insert_with_key(make).clone()
     }
 }

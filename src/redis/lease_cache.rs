@@ -32,7 +32,7 @@ pub(super) struct Lease {
     pub expires_at: Nanos,
 }
 
-/// How many units callers ask for in one batch of time. Those refused without the lock are left out.
+/// How many units callers ask for in one batch of time, apart from those refused without the lock.
 #[derive(Default)]
 struct Demand {
     last_batch: u64,
@@ -161,7 +161,7 @@ impl LeaseCache {
         tier.largest_lease / FEWEST_CALLS >= cost && self.round_trip < tier.lease_life - tier.batch
     }
 
-    /// The size of the next lease, or zero if demand is too low for one to be worth while.
+    /// The size of the next lease, or zero if demand is too low for one to be worthwhile.
     pub fn next_lease(&self, tier: &TierSettings, cost: u64) -> u64 {
         let units = self.demand.last_batch.max(self.demand.so_far).min(tier.largest_lease);
         if units / FEWEST_CALLS >= cost { units } else { 0 }

@@ -6,19 +6,15 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::error::{AcquireError, StoreError};
-use super::grant::{RedisGrant, RedisReservation};
-use super::key::Identity;
 use super::lease_cache::LeaseCache;
 use super::resolution::CallMode;
 use super::script::{TakeArgs, Verb};
-use super::settings::LimitSettings;
 use super::state::KeyState;
-use super::{decide, tier};
+use super::{AcquireError, RedisGrant, RedisReservation, StoreError, decide, tier};
 use crate::{Policy, Status};
 
-/// A limit that is shared by every process that uses its name on one store, or one key of such a
-/// limit. Clones share what is kept in process: leases, cached refusals and the queue of waiters.
+/// A limit shared by every process that uses its name on one store, or one key of such a limit.
+/// Clones share what is kept in process: leases, cached refusals and the queue of waiters.
 ///
 /// The verbs mean what they do on a [`Limiter`](crate::Limiter), to the microsecond. Those that
 /// acquire follow the [outage rule](super::Outage) when Redis fails; the others return the failure.
@@ -43,10 +39,6 @@ type GrantFuture<'a> =
     Pin<Box<dyn Future<Output = Result<RedisGrant<'static>, AcquireError>> + Send + 'a>>;
 
 impl RedisLimiter {
-    pub(super) fn new(settings: Arc<LimitSettings>, key: Option<&Identity<'_>>) -> RedisLimiter {
-        RedisLimiter(Arc::new(KeyState::new(settings, key)))
-    }
-
     /// The policy that this process applies.
     #[inline]
     pub fn policy(&self) -> Policy {

@@ -28,9 +28,8 @@ mod script;
 mod connection;
 mod settings;
 
-mod remote;
-
 mod lease_cache;
+mod remote;
 mod shared_cache;
 mod state;
 

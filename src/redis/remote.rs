@@ -33,7 +33,7 @@ impl RemoteKey {
     }
 }
 
-/// Spawns a call that its caller cannot await. Outside a runtime it could not run, so it is dropped.
+/// Spawns a call that its caller cannot await. Outside a runtime it cannot run, and is dropped.
 pub(super) fn in_background(call: impl Future<Output: Send> + Send + 'static) {
     if let Ok(runtime) = tokio::runtime::Handle::try_current() {
         runtime.spawn(call);

@@ -46,7 +46,7 @@ pub(super) enum Verb {
     Reset,
 }
 
-/// Passes if `least` is available within `max_wait`, and then charges as much as fits, up to `most`.
+/// Passes if `least` is available within `max_wait`, and charges as much as fits, up to `most`.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct TakeArgs {
     pub least: u64,
@@ -60,8 +60,9 @@ pub(super) struct TakeArgs {
     pub lease_life: Duration,
 }
 
-/// What the script needs to find an earlier charge, to credit or cancel it.
-#[derive(Clone, Copy, Debug)]
+/// What the script needs to find an earlier charge, to credit or cancel it. The default is enough
+/// to credit a bucket, which keeps one level and no separate charges.
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct ChargeId([f64; 4]);
 
 #[derive(Clone, Copy, Debug)]
@@ -163,11 +164,6 @@ impl Verb {
             Verb::Reset => (6, [0.0; 5]),
         }
     }
-}
-
-impl ChargeId {
-    /// Enough to credit a bucket, which keeps one level and no separate charges.
-    pub const NONE: ChargeId = ChargeId([0.0; 4]);
 }
 
 impl TakeArgs {

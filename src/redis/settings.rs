@@ -69,7 +69,7 @@ impl TierSettings {
         };
         // A lease puts `rate × lease_life` of the burst out of reach. Keep that to half the burst.
         let lease_life = hold.min(time_for(policy.limit() / 2));
-        // Large enough for one process to take the whole rate, or a little of a slow bucket's burst.
+        // Enough for one process to take the whole rate, or a little of a slow bucket's burst.
         let refill = saturate(u128::from(lease_life.0) * count / period.as_nanos() / 2);
         let can_lease = policy.algorithm() == Algorithm::TokenBucket;
         let largest_lease = if can_lease { refill.max(policy.limit() / 64) } else { 0 };

@@ -26,10 +26,10 @@ pub(super) struct KeyState {
 }
 
 impl KeyState {
-    pub fn new(settings: Arc<LimitSettings>, key: Option<&Identity<'_>>) -> KeyState {
+    pub fn new(settings: Arc<LimitSettings>, key: Option<&Identity<'_>>) -> Arc<KeyState> {
         let remote = RemoteKey { redis_keys: redis_keys(&settings.name, key), settings };
         let (cache, fetching, queue) = Default::default();
-        KeyState { cache, fetching, remote, queue }
+        Arc::new(KeyState { cache, fetching, remote, queue })
     }
 }
 

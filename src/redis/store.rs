@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use super::builder::RedisBuilder;
 use super::connection::Transport;
-use super::error::StoreError;
+use super::{RedisBuilder, StoreError};
 use crate::Policy;
 use crate::policy::HORIZON;
 

@@ -53,7 +53,7 @@ async fn reserve_in_order(key: &Arc<KeyState>, args: TakeArgs) -> Result<Reply, 
         }
     }
 
-    // Check that the wait can end in time. A leaky bucket now counts this cost against its capacity.
+    // Check that the wait can end in time. A leaky bucket counts this cost as queued from now on.
     let leaky = key.remote.settings.policy.algorithm() == Algorithm::LeakyBucket;
     let waiting_change = if leaky { args.least.cast_signed() } else { 0 };
     let joined = take(key, TakeArgs { most: 0, max_wait: left(), waiting_change, ..args }).await?;

@@ -1,14 +1,14 @@
 -- Reads the call, the time and the key's state. docs/distributed.md gives the stored form.
 --
--- The state names the rule by which it drains (`rule`, `a`, `b`), so a caller with another policy can read
--- it.
+-- The state names its own algorithm and parameters (`rule`, `a`, `b`), so that a caller with another policy
+-- can read it. To such a caller the state is `foreign`. `born` is when the stored rule began counting.
 
 local VERSION, LAYOUT = 1, '<BBdddddddddddd'
 local BUCKET, SLIDING_LOG, SLIDING_WINDOW, FIXED_WINDOW, WEIGHTED_WINDOW = 1, 2, 3, 4, 5
 
 local function open(rule, a, b, seen, now, latest, s1, s2, s3, s4)
   if rule == BUCKET then return bucket(a, b, seen, now, s1, s2, s3, s4) end
-  -- No call can run before a window's latest turn, so what has left by then is of no account.
+  -- No call can run before a window's latest turn, so bookings that leave by then no longer count.
   local at = max(now, latest)
   if rule == WEIGHTED_WINDOW then return weighted(a, at, s1, s2, s3) end
   return window(a, rule == FIXED_WINDOW and -1 or b, at, s1, s2, s3, s4)

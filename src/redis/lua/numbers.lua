@@ -1,6 +1,6 @@
 -- The files of this directory are joined into one script: this one, the three ledgers, load.lua, verbs.lua
--- and save.lua. Every call allocates anew each function, and each variable that a function captures. That
--- is much of its cost, so the last three run straight through.
+-- and save.lua. Each run allocates every function, and every variable that one captures, again. That is much
+-- of its cost, so the last three files are mostly straight-line code.
 --
 -- Lua has only doubles. Every number here is a whole one below 2^53, which a double holds exactly.
 -- Times are microseconds since 1970.
@@ -27,7 +27,7 @@ local function muldiv(a, b, carry, divisor)
   return quotient, rest
 end
 
--- Left to themselves, some servers write a round number with an exponent.
+-- Without this, some servers would write a round number with an exponent.
 local function digits(number)
   return string.format('%d', number)
 end
@@ -40,6 +40,6 @@ end
 -- A ledger is what one rule counts, as four numbers of state and these steps:
 --   owed()                    the units that count now, rounded up
 --   falls_to(level)           when no more than `level` will count (any past time if that is so now)
---   charge(cost, from, turn)  books a call that could have run at `from` but for the ledger; gives its mark
+--   charge(cost, from, turn)  books a call that is ready at `from`; returns a mark that finds it again
 --   state()                   the four numbers
 --   corrections()             credit(amount, mark), cancel(cost, mark) and most_debt(limit, horizon)

@@ -1,4 +1,4 @@
--- Writes the state, to expire once it owes nothing, and replies.
+-- Writes the state, set to expire once the allowance is whole again, and replies.
 
 -- A new `born` keeps the old ledger's bookings from being taken for this one's.
 if renewed then rule, a, b, born = own_rule, own_a, own_b, max(now, born + 1) end
