@@ -54,7 +54,7 @@ impl fmt::Display for Reason {
 pub struct Denied {
     // Most refusals are never asked for their wait, so the hot ones keep the terms of the division
     // instead of its result. It is four plain words, not an enum, so that it stays in registers.
-    /// From the low end: the form, the reason and the close flag, a byte each; then a 32-bit term.
+    /// From the low end: the form, the reason and the marginal flag, a byte each; then a 32-bit term.
     head: NonZeroU64,
     terms: [u64; 3],
 }
@@ -65,7 +65,7 @@ const KNOWN: u8 = 2;
 const REFILL: u8 = 3;
 const SHARE: u8 = 4;
 
-const CLOSE: u64 = 1 << 16;
+const MARGINAL: u64 = 1 << 16;
 
 /// In the order of their declaration, so that a reason's number finds it again.
 const REASONS: [Reason; 5] = [
@@ -82,52 +82,52 @@ impl Denied {
         Denied::known(reason, wait.map(Nanos::from), 0)
     }
 
-    #[inline(always)]
+    #[inline]
     fn pack(form: u8, reason: Reason, small_term: u32, terms: [u64; 3]) -> Denied {
         let head = u64::from(form) | (reason as u64) << 8 | u64::from(small_term) << 32;
         Denied { head: NonZeroU64::new(head).expect("no form is zero"), terms }
     }
 
-    #[inline(always)]
+    #[inline]
     fn form(&self) -> u8 {
         self.head.get() as u8
     }
 
-    #[inline(always)]
+    #[inline]
     fn known(reason: Reason, wait: Option<Nanos>, index: usize) -> Denied {
         let form = if wait.is_some() { KNOWN } else { NEVER };
         Denied::pack(form, reason, 0, [wait.unwrap_or_default().0, index as u64, 0])
     }
 
     /// Marks a refusal that may be due only to a clock reading a moment older than the state.
-    #[inline(always)]
-    pub(crate) fn close_if(self, close: bool) -> Denied {
-        if close { Denied { head: self.head | CLOSE, ..self } } else { self }
+    #[inline]
+    pub(crate) fn marginal_if(self, marginal: bool) -> Denied {
+        if marginal { Denied { head: self.head | MARGINAL, ..self } } else { self }
     }
 
-    #[inline(always)]
-    pub(crate) fn is_close(&self) -> bool {
-        self.head.get() & CLOSE != 0
+    #[inline]
+    pub(crate) fn is_marginal(&self) -> bool {
+        self.head.get() & MARGINAL != 0
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn too_costly() -> Denied {
         Denied::known(Reason::TooCostly, None, 0)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn for_another(wait: Nanos) -> Denied {
         Denied::known(Reason::RateExceeded, Some(wait), 0)
     }
 
     /// Refused until `flow` has delivered `target`.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn until_refill(reason: Reason, flow: Flow, target: Tokens, now: Nanos) -> Denied {
         Denied::pack(REFILL, reason, flow.whole, [flow.fraction, target.0, now.0])
     }
 
     /// Refused until `parts / of` periods after `start`.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn until_share(
         parts: u64,
         of: u32,

@@ -1,12 +1,14 @@
 //! What a call that passed gets back, and how its charge is corrected.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use crate::algorithm::step::{Booking, Books, Reserve, Reserved};
-use crate::clock::Clock;
+use crate::algorithm::{Booking, Request, Turn};
 use crate::denied::Denied;
-use crate::store::{Era, OwnedTarget, Target, Then};
+use crate::handle::{Handle, OwnedHandle};
+use crate::store::Generation;
+use crate::units::Nanos;
 
 /// A cost that was charged. Dropping it keeps the charge.
 ///
@@ -20,19 +22,37 @@ use crate::store::{Era, OwnedTarget, Target, Then};
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct Grant<'a> {
-    target: Target<'a>,
+    handle: Handle<'a>,
     booking: Booking,
 }
 
 impl<'a> Grant<'a> {
-    #[inline(always)]
-    pub(crate) fn new(target: Target<'a>, booking: Booking) -> Grant<'a> {
-        Grant { target, booking }
+    #[inline]
+    pub(crate) fn new(handle: Handle<'a>, booking: Booking) -> Grant<'a> {
+        Grant { handle, booking }
     }
 
-    #[inline(always)]
-    pub(crate) fn take(target: Target<'a>, step: impl Books) -> Result<Grant<'a>, Denied> {
-        target.run_then(step, Clock::read, AsGrant)
+    #[inline]
+    fn at(handle: Handle<'a>, turn: Turn) -> Grant<'a> {
+        Grant::new(handle, turn.booking)
+    }
+
+    #[inline]
+    pub(crate) fn try_acquire(handle: Handle<'a>, cost: u64) -> Result<Grant<'a>, Denied> {
+        handle.decide(cost, Request::exactly, Grant::at)
+    }
+
+    #[inline]
+    pub(crate) fn try_acquire_some(
+        handle: Handle<'a>,
+        cost: RangeInclusive<u64>,
+    ) -> Result<Grant<'a>, Denied> {
+        let Request { least, most, .. } = Request::some(cost)?;
+        handle.decide(
+            (least, most),
+            |(least, most)| Request { most, ..Request::exactly(least) },
+            Grant::at,
+        )
     }
 
     /// What was charged.
@@ -47,12 +67,12 @@ impl<'a> Grant<'a> {
     /// full, and a window takes it off the original booking while that still counts. A window's
     /// credit takes the cell's lock.
     pub fn settle(self, actual: u64) {
-        self.target.settle(self.booking, actual);
+        self.handle.settle(self.booking, actual);
     }
 
     /// A grant that keeps its limiter alive instead of borrowing it.
     pub fn into_owned(self) -> OwnedGrant {
-        OwnedGrant { target: self.target.to_owned(), booking: self.booking }
+        OwnedGrant { handle: self.handle.to_owned(), booking: self.booking }
     }
 }
 
@@ -66,7 +86,7 @@ impl<'a> Grant<'a> {
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct OwnedGrant {
-    target: OwnedTarget,
+    handle: OwnedHandle,
     booking: Booking,
 }
 
@@ -78,7 +98,7 @@ impl OwnedGrant {
 
     /// See [`Grant::settle`].
     pub fn settle(self, actual: u64) {
-        self.target.borrow().settle(self.booking, actual);
+        self.handle.borrow().settle(self.booking, actual);
     }
 }
 
@@ -99,32 +119,36 @@ impl OwnedGrant {
 /// ```
 #[must_use = "the turn comes only after `delay()`"]
 pub struct Reservation<'a> {
-    target: Target<'a>,
-    reserved: Reserved,
-    era: Era,
+    handle: Handle<'a>,
+    turn: Turn,
+    generation: Generation,
 }
 
 impl<'a> Reservation<'a> {
     #[inline]
-    pub(crate) fn make(
-        target: Target<'a>,
+    pub(crate) fn reserve(
+        handle: Handle<'a>,
         cost: u64,
-        max_wait: Duration,
+        max_wait: Nanos,
     ) -> Result<Reservation<'a>, Denied> {
-        let era = target.era();
-        let step = Reserve { cost, max_wait: max_wait.into() };
-        target.run_then(step, Clock::read, AsReservation(era))
+        let generation = handle.store.generation();
+        let request = |(cost, max_wait)| Request { max_wait, ..Request::exactly(cost) };
+        handle.decide((cost, max_wait), request, move |handle, turn| Reservation {
+            handle,
+            turn,
+            generation,
+        })
     }
 
     /// What was charged.
     pub fn cost(&self) -> u64 {
-        self.reserved.booking.cost
+        self.turn.booking.cost
     }
 
     /// The time from the call that made it to its turn.
     #[inline]
     pub fn delay(&self) -> Duration {
-        self.reserved.delay.into()
+        self.turn.delay.into()
     }
 
     /// Gives the cost back, if the turn is still to come. It takes the cell's lock.
@@ -133,69 +157,54 @@ impl<'a> Reservation<'a> {
     /// returns all; and not after a `reset` or a change of policy. A window always takes the cost
     /// back, but not the turn: no new turn comes before this one would have.
     pub fn cancel(self) {
-        self.target.cancel(self.reserved, self.era);
+        if self.turn.delay > Nanos::ZERO {
+            self.handle.cancel(self.turn.booking, self.turn.at, self.generation);
+        }
     }
 
     /// The grant, to settle once the work is done.
     pub fn into_grant(self) -> Grant<'a> {
-        Grant::new(self.target, self.reserved.booking)
+        Grant::new(self.handle, self.turn.booking)
     }
 
     /// A reservation that keeps its limiter alive instead of borrowing it.
     pub fn into_owned(self) -> OwnedReservation {
-        OwnedReservation { target: self.target.to_owned(), reserved: self.reserved, era: self.era }
+        OwnedReservation {
+            handle: self.handle.to_owned(),
+            turn: self.turn,
+            generation: self.generation,
+        }
     }
 }
 
 /// A [`Reservation`] that can be stored or sent to another task.
 #[must_use = "the turn comes only after `delay()`"]
 pub struct OwnedReservation {
-    target: OwnedTarget,
-    reserved: Reserved,
-    era: Era,
+    handle: OwnedHandle,
+    turn: Turn,
+    generation: Generation,
 }
 
 impl OwnedReservation {
     /// What was charged.
     pub fn cost(&self) -> u64 {
-        self.reserved.booking.cost
+        self.turn.booking.cost
     }
 
     /// The time from the call that made it to its turn.
     pub fn delay(&self) -> Duration {
-        self.reserved.delay.into()
+        self.turn.delay.into()
     }
 
     /// See [`Reservation::cancel`].
     pub fn cancel(self) {
-        self.target.borrow().cancel(self.reserved, self.era);
+        let OwnedReservation { handle, turn, generation } = self;
+        Reservation { handle: handle.borrow(), turn, generation }.cancel();
     }
 
     /// The grant, to settle once the work is done.
     pub fn into_grant(self) -> OwnedGrant {
-        OwnedGrant { target: self.target, booking: self.reserved.booking }
-    }
-}
-
-struct AsGrant;
-
-impl<'a, S: Books> Then<'a, S> for AsGrant {
-    type Out = Result<Grant<'a>, Denied>;
-
-    #[inline(always)]
-    fn done(self, target: Target<'a>, taken: S::Out) -> Self::Out {
-        Ok(Grant { target, booking: taken? })
-    }
-}
-
-struct AsReservation(Era);
-
-impl<'a> Then<'a, Reserve> for AsReservation {
-    type Out = Result<Reservation<'a>, Denied>;
-
-    #[inline(always)]
-    fn done(self, target: Target<'a>, made: Result<Reserved, Denied>) -> Self::Out {
-        Ok(Reservation { target, reserved: made?, era: self.0 })
+        OwnedGrant { handle: self.handle, booking: self.turn.booking }
     }
 }
 

@@ -40,27 +40,34 @@
 //! | `redis` | the `redis` module: one limit across many machines |
 //! | `serde` | [`Policy`] and [`Rate`] as their text |
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
 // Each group imports only from those above it.
-mod seat;
 mod sync;
 mod units;
 
 mod denied;
 mod policy;
-mod rate;
 mod status;
 
 mod clock;
 
 mod algorithm;
 
+mod cell;
+
 mod store;
+
+mod handle;
 
 mod grant;
 mod stack;
 
 mod wait;
 
+mod verbs;
+
+mod key;
 mod keyed;
 mod limiter;
 mod sharded;
@@ -74,10 +81,10 @@ pub mod tower;
 pub use clock::{Clock, ManualClock};
 pub use denied::{Denied, Reason};
 pub use grant::{Grant, OwnedGrant, OwnedReservation, Reservation};
-pub use keyed::{Key, Keyed, KeyedBuilder};
+pub use key::{Key, OwnedKey};
+pub use keyed::{Keyed, KeyedBuilder};
 pub use limiter::{Limiter, LimiterBuilder};
-pub use policy::{Algorithm, Policy, PolicyError};
-pub use rate::Rate;
+pub use policy::{Algorithm, Policy, PolicyError, Rate};
 pub use sharded::{ShardedBucket, ShardedBucketBuilder};
 pub use stack::{Claim, Claims, try_acquire_all};
 pub use status::Status;

@@ -15,10 +15,8 @@ use crossbeam_utils::CachePadded;
 use crate::clock::Clock;
 use crate::denied::Denied;
 use crate::limiter::Limiter;
-use crate::policy::{Policy, PolicyError};
-use crate::rate::Rate;
-use crate::seat;
-use crate::sync::{AtomicU64, Relaxed};
+use crate::policy::{Policy, PolicyError, Rate};
+use crate::sync::{AtomicU64, Relaxed, thread_index};
 
 /// Below this burst a lease would be too small to pay.
 const LEAST_BURST: u64 = 1024;
@@ -55,8 +53,8 @@ fn most_leases() -> u64 {
 /// ```
 #[derive(Clone)]
 pub struct ShardedBucket {
-    /// By seat. Only the thread in that seat touches one, and seats change hands under a lock, so
-    /// `Relaxed` will do.
+    /// By thread index. Only the thread with that index touches one, and an index changes hands
+    /// under a lock, so `Relaxed` will do.
     leases: Arc<[CachePadded<AtomicU64>]>,
     lease_size: u64,
     shared: Limiter,
@@ -85,7 +83,7 @@ impl ShardedBucket {
     /// Charges `cost` if it fits now.
     #[inline]
     pub fn try_acquire(&self, cost: u64) -> Result<(), Denied> {
-        if let Some(lease) = self.leases.get(seat::if_taken())
+        if let Some(lease) = self.leases.get(thread_index::if_taken())
             && let Some(left) = lease.load(Relaxed).checked_sub(cost)
         {
             lease.store(left, Relaxed);
@@ -99,12 +97,12 @@ impl ShardedBucket {
         let lease = if self.leases.is_empty() {
             None
         } else {
-            seat::take().and_then(|seat| self.leases.get(seat))
+            thread_index::take().and_then(|index| self.leases.get(index))
         };
         let Some(lease) = lease.filter(|_| cost <= self.shared_burst) else {
             return self.shared.try_acquire(cost).map(drop);
         };
-        // What an earlier thread left in this seat may already be enough.
+        // What an earlier thread left in this lease may already be enough.
         let left = lease.load(Relaxed);
         let taken = match cost.saturating_sub(left) {
             0 => 0,

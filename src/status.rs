@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::units::Nanos;
+
 /// A limit and what is left of it, from one reading.
 ///
 /// ```
@@ -27,6 +29,12 @@ pub struct Status {
 impl Status {
     pub(crate) fn new(limit: u64, remaining: u64, reset_after: Duration) -> Status {
         Status { limit, remaining, reset_after }
+    }
+
+    /// The status at `now` of a cell that owes until `clear_at`.
+    #[inline]
+    pub(crate) fn at(now: Nanos, limit: u64, remaining: u64, clear_at: Option<Nanos>) -> Status {
+        Status::new(limit, remaining, clear_at.map_or(Duration::MAX, |at| (at - now).into()))
     }
 
     /// The largest cost that can ever pass: the policy's burst, capacity or count.

@@ -107,6 +107,11 @@ pub(crate) fn saturate(wide: u128) -> u64 {
     wide.try_into().unwrap_or(u64::MAX)
 }
 
+/// Marks the branch that calls it as the unlikely one.
+#[cold]
+#[inline]
+pub(crate) fn cold_path() {}
+
 /// Spreads consecutive numbers over all of `u64`, never mapping two to one.
 pub(crate) fn scatter(number: u64) -> u64 {
     number.wrapping_mul(0x9E37_79B9_7F4A_7C15)

@@ -6,15 +6,6 @@ use ratesluice::{Algorithm, Clock, Limiter, Policy, Rate};
 
 use crate::harness::Path;
 
-pub const ALGORITHMS: [Algorithm; 6] = [
-    Algorithm::TokenBucket,
-    Algorithm::LeakyBucket,
-    Algorithm::SlidingWindow,
-    Algorithm::SlidingLog,
-    Algorithm::WeightedWindow,
-    Algorithm::FixedWindow,
-];
-
 pub const HOUR: Duration = Duration::from_secs(3600);
 pub const DAY: Duration = Duration::from_secs(24 * 3600);
 

@@ -4,29 +4,30 @@
 //! a turn comes when the level is zero, and a cost may queue for one if
 //! `floor(level) + cost <= capacity`.
 
+use super::ledger::Ledger;
+use super::request::{Booking, Receipt, Retry};
 use super::token_bucket::TokenBucket;
-use super::{Cell, Miss, Receipt};
 use crate::denied::{Denied, Reason};
 use crate::units::{Nanos, Tokens};
 
 pub(super) struct LeakyBucket<'a>(pub(super) TokenBucket<'a>);
 
-impl Cell for LeakyBucket<'_> {
-    #[inline(always)]
+impl Ledger for LeakyBucket<'_> {
+    #[inline]
     fn limit(&self) -> u64 {
         self.0.limit()
     }
 
     #[inline(always)]
-    fn look(&self, now: Nanos, cost: u64) -> Result<(), Denied> {
+    fn fits(&self, now: Nanos, cost: u64) -> Result<(), Denied> {
         let reason =
             || if self.has_room(now, cost) { Reason::RateExceeded } else { Reason::QueueFull };
-        self.0.look_within(Tokens::ZERO, now, reason)
+        self.0.fits_within(Tokens::ZERO, now, reason)
     }
 
-    #[inline(always)]
+    #[inline]
     fn has_room(&self, now: Nanos, cost: u64) -> bool {
-        self.0.rule.whole(self.0.owed(now)).saturating_add(cost) <= self.limit()
+        self.0.bucket.whole(self.0.owed(now)).saturating_add(cost) <= self.limit()
     }
 
     #[inline]
@@ -38,29 +39,29 @@ impl Cell for LeakyBucket<'_> {
         self.0.clear_at()
     }
 
-    #[inline(always)]
-    fn confirm(&self) -> Result<(), Miss> {
+    #[inline]
+    fn confirm(&self) -> Result<(), Retry> {
         self.0.confirm()
     }
 
     #[inline(always)]
-    fn book(&mut self, now: Nanos, wait: Nanos, cost: u64) -> Result<Receipt, Miss> {
+    fn book(&mut self, now: Nanos, wait: Nanos, cost: u64) -> Result<Receipt, Retry> {
         self.0.book(now, wait, cost)
     }
 
-    fn charge(&mut self, now: Nanos, amount: u64) -> Result<(), Miss> {
+    fn charge(&mut self, now: Nanos, amount: u64) -> Result<(), Retry> {
         self.0.charge(now, amount)
     }
 
-    fn credit(&mut self, receipt: Receipt, amount: u64) -> Result<(), Miss> {
+    fn credit(&mut self, receipt: Receipt, amount: u64) -> Result<(), Retry> {
         self.0.credit(receipt, amount)
     }
 
-    fn cancel(&mut self, receipt: Receipt, cost: u64) -> Result<(), Miss> {
-        self.0.cancel(receipt, cost)
+    fn cancel(&mut self, booking: Booking) -> Result<(), Retry> {
+        self.0.cancel(booking)
     }
 
-    fn reset(&mut self, now: Nanos) -> Result<(), Miss> {
+    fn reset(&mut self, now: Nanos) -> Result<(), Retry> {
         self.0.reset(now)
     }
 }

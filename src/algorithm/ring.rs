@@ -27,8 +27,17 @@
 //! back, so one that was delayed fails. To be fooled, a thread must stall inside a turnover for
 //! 2^18 booked slots (4,369 periods at 60 slots), and then find the same `live` and `used`.
 
-use super::{Body, Miss, Receipt, WINDOW_MAX, Word};
+use super::ledger::WINDOW_MAX;
+use super::request::{Receipt, Retry};
+use super::word::Word;
 use crate::sync::{AcqRel, Acquire, AtomicU64, Release};
+
+/// What a window stores beside its word. Both are empty for the other algorithms.
+#[derive(Clone, Copy)]
+pub(crate) struct Body<'a> {
+    pub(crate) stamps: &'a [AtomicU64],
+    pub(crate) records: &'a [AtomicU64],
+}
 
 /// Time in half slots: `2k` is the boundary `k` itself, and `2k + 1` is all that lies between it
 /// and the next.
@@ -36,19 +45,19 @@ use crate::sync::{AcqRel, Acquire, AtomicU64, Release};
 pub(super) struct Tick(pub(super) u64);
 
 impl Tick {
-    #[inline(always)]
+    #[inline]
     pub(super) fn boundary(slot: u64) -> Tick {
         Tick(slot << 1)
     }
 
     /// The last boundary at or before this tick.
-    #[inline(always)]
+    #[inline]
     pub(super) fn passed(self) -> u64 {
         self.0 >> 1
     }
 
     /// The first boundary at or after this tick: the slot that a turn is booked in.
-    #[inline(always)]
+    #[inline]
     pub(super) fn slot(self) -> u64 {
         (self.0 + 1) >> 1
     }
@@ -69,27 +78,27 @@ impl Head {
         Head((parity as u64) << 62 | (index & INDEX_MASK) << 44 | live << 32 | used)
     }
 
-    #[inline(always)]
+    #[inline]
     fn is_closing(self) -> bool {
         self.0 & Head::CLOSING != 0
     }
 
-    #[inline(always)]
+    #[inline]
     fn parity(self) -> usize {
         (self.0 >> 62 & 1) as usize
     }
 
-    #[inline(always)]
+    #[inline]
     fn index(self) -> u64 {
         self.0 >> 44 & INDEX_MASK
     }
 
-    #[inline(always)]
+    #[inline]
     fn live(self) -> u64 {
         self.0 >> 32 & 0xfff
     }
 
-    #[inline(always)]
+    #[inline]
     fn used(self) -> u64 {
         self.0 & WINDOW_MAX
     }
@@ -126,37 +135,37 @@ impl<'a> Ring<'a> {
         Head::new(0, seed >> (64 - INDEX_BITS), 0, 0).0
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn read(word: Word<'a>, body: Body<'a>, span: u64) -> Ring<'a> {
         // Acquire, here and for the records: keeps the load before the word's confirmation.
         let latest = Tick(body.stamps[Head(word.get()).parity()].load(Acquire));
         Ring { word, body, span, latest }
     }
 
-    #[inline(always)]
+    #[inline]
     fn head(&self) -> Head {
         Head(self.word.get())
     }
 
-    #[inline(always)]
+    #[inline]
     fn record(&self, age: u64) -> &'a AtomicU64 {
         let records = self.body.records;
         &records[self.head().index().wrapping_sub(age) as usize & (records.len() - 1)]
     }
 
     /// The running total through the closed slot of this age.
-    #[inline(always)]
+    #[inline]
     fn total(&self, age: u64) -> u32 {
         self.record(age).load(Acquire) as u32
     }
 
-    #[inline(always)]
+    #[inline]
     fn base(&self) -> u32 {
         self.total(self.head().live() + 1)
     }
 
     /// The number of the slot of this age. A record keeps only the low bits, being near the open slot.
-    #[inline(always)]
+    #[inline]
     fn slot(&self, age: u64) -> u64 {
         let open = self.latest.slot();
         if age == 0 {
@@ -167,7 +176,7 @@ impl<'a> Ring<'a> {
     }
 
     /// What the `count` oldest slots that still count, the open one last, add up to.
-    #[inline(always)]
+    #[inline]
     fn oldest(&self, count: u64) -> u64 {
         let head = self.head();
         match head.live() + 1 - count {
@@ -179,11 +188,14 @@ impl<'a> Ring<'a> {
 
     /// How many slots, from the oldest on, come before the first whose age is `found`.
     #[inline(always)]
-    fn count_until(&self, found: impl Fn(u64) -> bool) -> u64 {
-        let oldest = self.head().live();
-        if found(oldest) {
-            return 0;
-        }
+    fn count_until(&self, found: impl Fn(&Self, u64) -> bool) -> u64 {
+        // On a copy, or the hot path would have to keep the ring in memory for this call.
+        if found(self, self.head().live()) { 0 } else { Ring { ..*self }.search(found) }
+    }
+
+    #[cold]
+    fn search(&self, found: impl Fn(&Self, u64) -> bool) -> u64 {
+        let (oldest, found) = (self.head().live(), |age| found(self, age));
         // The answer is nearly always small, so gallop before bisecting.
         let (mut low, mut high) = (1, 1);
         while high <= oldest && !found(oldest - high) {
@@ -199,17 +211,17 @@ impl<'a> Ring<'a> {
     /// How many of the slots that count at the latest turn have left by `tick`.
     #[inline(always)]
     fn left_by(&self, tick: Tick) -> u64 {
-        self.count_until(|age| self.slot(age) + self.span > tick.passed())
+        self.count_until(move |ring, age| ring.slot(age) + ring.span > tick.passed())
     }
 
     /// What counts at the latest turn.
-    #[inline(always)]
+    #[inline]
     pub(super) fn used(&self) -> u64 {
         self.head().used()
     }
 
     /// What still counts at `tick`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn used_at(&self, tick: Tick) -> u64 {
         self.used().saturating_sub(self.oldest(self.left_by(tick)))
     }
@@ -218,55 +230,55 @@ impl<'a> Ring<'a> {
     #[inline(always)]
     pub(super) fn departure(&self, amount: u64) -> u64 {
         let live = self.head().live();
-        let before = self.count_until(|age| self.oldest(live + 1 - age) >= amount);
+        let before = self.count_until(move |ring, age| ring.oldest(live + 1 - age) >= amount);
         self.slot(live.saturating_sub(before)) + self.span
     }
 
     /// What was booked in the slot just before the open one, even if it has left.
-    #[inline(always)]
+    #[inline]
     pub(super) fn previous(&self) -> u64 {
         let adjacent = self.slot(1) + 1 == self.latest.slot();
         if adjacent { self.last_closed() } else { 0 }
     }
 
     /// What was booked in the slot that was closed last, however long ago.
-    #[inline(always)]
+    #[inline]
     pub(super) fn last_closed(&self) -> u64 {
         self.total(1).wrapping_sub(self.total(2)).into()
     }
 
-    #[inline(always)]
-    pub(super) fn confirm(&self) -> Result<(), Miss> {
+    #[inline]
+    pub(super) fn confirm(&self) -> Result<(), Retry> {
         self.word.confirm()
     }
 
     /// Books `cost` at `tick`, or at the latest turn if that is later, provided that no more than
     /// `most` then counts.
     #[inline(always)]
-    pub(super) fn book(&mut self, tick: Tick, cost: u64, most: u64) -> Result<Receipt, Miss> {
+    pub(super) fn book(&mut self, tick: Tick, cost: u64, most: u64) -> Result<Receipt, Retry> {
         let head = self.head();
         if tick > self.latest || head.is_closing() {
-            // On a copy, or the hot path would have to keep the ring in memory for this call.
+            // On a copy, as in `count_until`.
             let mut ring = *self;
             let receipt = ring.turn_over(tick, cost, most);
             self.word = ring.word;
             return receipt;
         }
         if head.used() + cost > most {
-            return Err(Miss::Raced);
+            return Err(Retry::Raced);
         }
         self.word.replace(head.0 + cost)?;
         Ok(Receipt(self.latest.slot() << INDEX_BITS | head.index()))
     }
 
     /// Books as much of `amount` as the counter holds.
-    pub(super) fn charge(&mut self, tick: Tick, amount: u64) -> Result<(), Miss> {
+    pub(super) fn charge(&mut self, tick: Tick, amount: u64) -> Result<(), Retry> {
         self.book(tick, amount.min(WINDOW_MAX - self.used_at(tick)), WINDOW_MAX).map(drop)
     }
 
     /// Moves the ring to the proposed tick. If that is the caller's, `cost` goes in with it.
     #[cold]
-    fn turn_over(&mut self, tick: Tick, cost: u64, most: u64) -> Result<Receipt, Miss> {
+    fn turn_over(&mut self, tick: Tick, cost: u64, most: u64) -> Result<Receipt, Retry> {
         let next = self.freeze(tick)?;
         let (head, open, left) = (self.head(), self.latest.slot(), self.left_by(next));
         let used = head.used().saturating_sub(self.oldest(left));
@@ -280,11 +292,15 @@ impl<'a> Ring<'a> {
         let live = (head.live() + closes).saturating_sub(left);
         let moved = Head::new(head.parity() ^ 1, head.index() + closes, live, used);
         self.word.replace(moved.0 + if ours { cost } else { 0 })?;
-        if ours { Ok(Receipt(next.slot() << INDEX_BITS | moved.index())) } else { Err(Miss::Raced) }
+        if ours {
+            Ok(Receipt(next.slot() << INDEX_BITS | moved.index()))
+        } else {
+            Err(Retry::Raced)
+        }
     }
 
     /// Proposes `tick` unless there is a proposal, sets `closing`, and returns the proposal.
-    fn freeze(&mut self, tick: Tick) -> Result<Tick, Miss> {
+    fn freeze(&mut self, tick: Tick) -> Result<Tick, Retry> {
         let spare = &self.body.stamps[self.head().parity() ^ 1];
         let mut proposed = Tick(spare.load(Acquire));
         // Were the word stale, the spare stamp might be the one in use.
@@ -293,10 +309,12 @@ impl<'a> Ring<'a> {
         // would shut the window until then. Under the lock, no one else can freeze on it.
         let doubtful = proposed > tick && !self.head().is_closing();
         if doubtful && !self.word.is_locked() {
-            return Err(Miss::Behind);
+            return Err(Retry::RecheckClock);
         }
         if doubtful || proposed <= self.latest {
-            spare.compare_exchange(proposed.0, tick.0, AcqRel, Acquire).map_err(|_| Miss::Raced)?;
+            spare
+                .compare_exchange(proposed.0, tick.0, AcqRel, Acquire)
+                .map_err(|_| Retry::Raced)?;
             proposed = tick;
         }
         self.word.replace(self.head().0 | Head::CLOSING)?;
@@ -304,7 +322,7 @@ impl<'a> Ring<'a> {
     }
 
     /// Writes the open slot's record, as `slot`.
-    fn close(&self, slot: u64) -> Result<(), Miss> {
+    fn close(&self, slot: u64) -> Result<(), Retry> {
         let total = self.base().wrapping_add(self.used() as u32);
         let old = self.record(0).load(Acquire);
         // Were the turnover over, `old` might be this record with a credit taken off, or a later one.
@@ -320,9 +338,9 @@ impl<'a> Ring<'a> {
     }
 
     /// Succeeds under the lock, with no turnover half done: then no other thread writes a record.
-    fn require_still(&mut self) -> Result<(), Miss> {
+    fn require_still(&mut self) -> Result<(), Retry> {
         if !self.word.is_locked() {
-            return Err(Miss::NeedsLock);
+            return Err(Retry::NeedsLock);
         }
         if self.head().is_closing() {
             self.turn_over(self.latest, 0, 0)?;
@@ -332,7 +350,7 @@ impl<'a> Ring<'a> {
 
     /// Takes up to `amount` off the receipt's slot, if it still counts or is one of the `kept`
     /// before those.
-    pub(super) fn credit(&mut self, receipt: Receipt, amount: u64, kept: u64) -> Result<(), Miss> {
+    pub(super) fn credit(&mut self, receipt: Receipt, amount: u64, kept: u64) -> Result<(), Retry> {
         self.require_still()?;
         let head = self.head();
         let age = head.index().wrapping_sub(receipt.0) & INDEX_MASK;
@@ -353,7 +371,7 @@ impl<'a> Ring<'a> {
     }
 
     /// Closes the open slot as empty, and opens a new one at `tick`.
-    pub(super) fn reset(&mut self, tick: Tick) -> Result<(), Miss> {
+    pub(super) fn reset(&mut self, tick: Tick) -> Result<(), Retry> {
         self.require_still()?;
         let head = self.head();
         self.record(0).store(record(head.index(), 0, self.total(1)), Release);

@@ -5,12 +5,13 @@
 
 use std::collections::VecDeque;
 
-use super::{Cell, Miss, Receipt, WINDOW_MAX};
+use super::ledger::{Ledger, WINDOW_MAX};
+use super::request::{Receipt, Retry};
 use crate::denied::Denied;
 use crate::units::{Nanos, scatter};
 
 #[derive(Clone, Copy)]
-struct Entry {
+struct Logged {
     turn: Nanos,
     /// The running total through this entry. It wraps.
     total: u64,
@@ -19,21 +20,21 @@ struct Entry {
 /// The turns that may still count, oldest first.
 #[derive(Default)]
 pub(crate) struct Log {
-    entries: VecDeque<Entry>,
+    entries: VecDeque<Logged>,
     /// The running total before the first entry.
     base: u64,
     /// A receipt is its turn XOR this, so that one from before a reset names no entry.
-    salt: u64,
+    seed: u64,
 }
 
 impl Log {
     /// An empty log. Logs with different seeds do not take each other's receipts.
     pub(crate) fn new(seed: u64) -> Log {
-        Log { salt: seed, ..Log::default() }
+        Log { seed, ..Log::default() }
     }
 
     pub(crate) fn heap_bytes(&self) -> usize {
-        self.entries.capacity() * size_of::<Entry>()
+        self.entries.capacity() * size_of::<Logged>()
     }
 
     /// What the `count` oldest entries add up to.
@@ -54,7 +55,7 @@ impl Log {
 
     /// How many entries come before the first that is `found`. It is nearly always one of the oldest.
     #[inline]
-    fn count_until(&self, found: impl Fn(&Entry) -> bool) -> usize {
+    fn count_until(&self, found: impl Fn(&Logged) -> bool) -> usize {
         let near = self.entries.iter().take(4).position(&found);
         near.unwrap_or_else(|| self.entries.partition_point(|entry| !found(entry)))
     }
@@ -98,14 +99,14 @@ impl SlidingLog<'_> {
     }
 }
 
-impl Cell for SlidingLog<'_> {
+impl Ledger for SlidingLog<'_> {
     #[inline]
     fn limit(&self) -> u64 {
         self.limit
     }
 
     #[inline]
-    fn look(&self, now: Nanos, cost: u64) -> Result<(), Denied> {
+    fn fits(&self, now: Nanos, cost: u64) -> Result<(), Denied> {
         let turn = self.departure((self.log.used() + cost).saturating_sub(self.limit));
         if turn <= now { Ok(()) } else { Err(Denied::for_another(turn - now)) }
     }
@@ -119,30 +120,30 @@ impl Cell for SlidingLog<'_> {
     }
 
     #[inline]
-    fn confirm(&self) -> Result<(), Miss> {
+    fn confirm(&self) -> Result<(), Retry> {
         Ok(())
     }
 
     #[inline]
-    fn book(&mut self, now: Nanos, wait: Nanos, cost: u64) -> Result<Receipt, Miss> {
+    fn book(&mut self, now: Nanos, wait: Nanos, cost: u64) -> Result<Receipt, Retry> {
         let turn = (now + wait).max(self.log.latest());
         self.log.drop_oldest(self.left_by(turn));
         let total = self.log.base.wrapping_add(self.log.used() + cost);
         match self.log.entries.back_mut() {
             Some(latest) if latest.turn == turn => latest.total = total,
-            _ => self.log.entries.push_back(Entry { turn, total }),
+            _ => self.log.entries.push_back(Logged { turn, total }),
         }
-        Ok(Receipt(turn.0 ^ self.log.salt))
+        Ok(Receipt(turn.0 ^ self.log.seed))
     }
 
-    fn charge(&mut self, now: Nanos, amount: u64) -> Result<(), Miss> {
+    fn charge(&mut self, now: Nanos, amount: u64) -> Result<(), Retry> {
         self.book(now, Nanos::ZERO, amount.min(WINDOW_MAX - self.used_at(now))).map(drop)
     }
 
-    fn credit(&mut self, receipt: Receipt, amount: u64) -> Result<(), Miss> {
+    fn credit(&mut self, receipt: Receipt, amount: u64) -> Result<(), Retry> {
         let log = &mut *self.log;
         let Ok(at) =
-            log.entries.binary_search_by_key(&Nanos(receipt.0 ^ log.salt), |entry| entry.turn)
+            log.entries.binary_search_by_key(&Nanos(receipt.0 ^ log.seed), |entry| entry.turn)
         else {
             return Ok(());
         };
@@ -161,8 +162,8 @@ impl Cell for SlidingLog<'_> {
         Ok(())
     }
 
-    fn reset(&mut self, _now: Nanos) -> Result<(), Miss> {
-        *self.log = Log::new(scatter(self.log.salt.wrapping_add(1)));
+    fn reset(&mut self, _now: Nanos) -> Result<(), Retry> {
+        *self.log = Log::new(scatter(self.log.seed.wrapping_add(1)));
         Ok(())
     }
 }

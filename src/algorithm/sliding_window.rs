@@ -8,8 +8,10 @@
 //! Boundary `k` lies at `k × period / slots`, which need not be a whole nanosecond. The slot is
 //! found by multiplying with a 128-bit reciprocal, which is exact for every 64-bit time.
 
-use super::ring::{Ring, Tick};
-use super::{Cell, Miss, Receipt};
+use super::ledger::Ledger;
+use super::request::{Receipt, Retry};
+use super::ring::{Body, Ring, Tick};
+use super::word::Word;
 use crate::denied::Denied;
 use crate::units::{Nanos, mul_high, mul_wide};
 
@@ -17,7 +19,7 @@ use crate::units::{Nanos, mul_high, mul_wide};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Grid {
     pub(super) period: Nanos,
-    pub(super) slots: u32,
+    slots: u32,
     /// Whether a time between two boundaries counts as the earlier one.
     fixed: bool,
     /// Slots per nanosecond, times 2^128, rounded up.
@@ -42,7 +44,7 @@ impl Grid {
         if self.fixed { 0 } else { self.slots as usize }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn tick(&self, time: Nanos) -> Tick {
         let slots = mul_wide(time.0, self.high) + u128::from(mul_high(time.0, self.low));
         // A true fraction is a multiple of 1 / period > 2^-55; the rounding error is below 2^-64.
@@ -59,19 +61,26 @@ impl Grid {
 }
 
 pub(super) struct Window<'a> {
-    pub(super) grid: &'a Grid,
-    pub(super) limit: u64,
-    pub(super) ring: Ring<'a>,
+    grid: &'a Grid,
+    limit: u64,
+    ring: Ring<'a>,
 }
 
-impl Cell for Window<'_> {
-    #[inline(always)]
+impl<'a> Window<'a> {
+    #[inline]
+    pub(super) fn read(grid: &'a Grid, limit: u64, word: Word<'a>, body: Body<'a>) -> Window<'a> {
+        Window { grid, limit, ring: Ring::read(word, body, grid.slots.into()) }
+    }
+}
+
+impl Ledger for Window<'_> {
+    #[inline]
     fn limit(&self) -> u64 {
         self.limit
     }
 
     #[inline(always)]
-    fn look(&self, now: Nanos, cost: u64) -> Result<(), Denied> {
+    fn fits(&self, now: Nanos, cost: u64) -> Result<(), Denied> {
         let (grid, tick) = (self.grid, self.grid.tick(now));
         let excess = (self.ring.used() + cost).saturating_sub(self.limit);
         if excess > 0 {
@@ -86,12 +95,12 @@ impl Cell for Window<'_> {
                 ));
             }
         } else if self.ring.latest > tick {
-            return Err(Denied::for_another(grid.start(self.ring.latest) - now).close_if(true));
+            return Err(Denied::for_another(grid.start(self.ring.latest) - now).marginal_if(true));
         }
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn available(&self, now: Nanos) -> u64 {
         let tick = self.grid.tick(now);
         if self.ring.latest > tick { 0 } else { self.limit.saturating_sub(self.ring.used_at(tick)) }
@@ -104,28 +113,28 @@ impl Cell for Window<'_> {
         }))
     }
 
-    #[inline(always)]
-    fn confirm(&self) -> Result<(), Miss> {
+    #[inline]
+    fn confirm(&self) -> Result<(), Retry> {
         self.ring.confirm()
     }
 
     #[inline(always)]
-    fn book(&mut self, now: Nanos, wait: Nanos, cost: u64) -> Result<Receipt, Miss> {
+    fn book(&mut self, now: Nanos, wait: Nanos, cost: u64) -> Result<Receipt, Retry> {
         let tick = self.grid.tick(now + wait);
         // A wait ends on a boundary, though rounding it up to a nanosecond may say just after.
         let tick = if wait > Nanos::ZERO { Tick::boundary(tick.passed()) } else { tick };
         self.ring.book(tick, cost, self.limit)
     }
 
-    fn charge(&mut self, now: Nanos, amount: u64) -> Result<(), Miss> {
+    fn charge(&mut self, now: Nanos, amount: u64) -> Result<(), Retry> {
         self.ring.charge(self.grid.tick(now), amount)
     }
 
-    fn credit(&mut self, receipt: Receipt, amount: u64) -> Result<(), Miss> {
+    fn credit(&mut self, receipt: Receipt, amount: u64) -> Result<(), Retry> {
         self.ring.credit(receipt, amount, 0)
     }
 
-    fn reset(&mut self, now: Nanos) -> Result<(), Miss> {
+    fn reset(&mut self, now: Nanos) -> Result<(), Retry> {
         self.ring.reset(self.grid.tick(now))
     }
 }

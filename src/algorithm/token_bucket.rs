@@ -23,12 +23,12 @@
 //! [`HORIZON`] each. That leaves 126 years of uptime, and 26 at the top rate. Time then stands
 //! still, and the bucket stops refilling.
 
-use super::{Cell, Miss, Receipt, Word};
+use super::ledger::Ledger;
+use super::request::{Booking, Receipt, Retry};
+use super::word::Word;
 use crate::denied::{Denied, Reason};
-use crate::policy::HORIZON;
-use crate::rate::Rate;
-use crate::sync::{Acquire, AtomicU64, Release};
-use crate::units::{Flow, Nanos, Tokens, saturate};
+use crate::policy::{HORIZON, Rate};
+use crate::units::{Flow, Nanos, Tokens, cold_path, saturate};
 
 /// The stores reserve the top few values of a word.
 const CEILING: Tokens = Tokens(u64::MAX - 255);
@@ -39,16 +39,20 @@ const MOMENT: Tokens = Tokens(4096);
 /// A bucket's parameters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Bucket {
-    flow: Flow,
+    pub(crate) flow: Flow,
     /// How many bits of a [`Tokens`] are fraction.
-    point: u32,
+    pub(crate) point: u32,
     /// The burst or capacity, in whole tokens.
-    pub(super) size: u64,
+    pub(crate) size: u64,
     /// The instant at which time stands still.
-    end: Nanos,
+    pub(crate) end: Nanos,
 }
 
 impl Bucket {
+    /// One that holds nothing, and never refills.
+    pub(crate) const EMPTY: Bucket =
+        Bucket { flow: Flow::NONE, point: 0, size: 0, end: Nanos::MAX };
+
     pub(super) fn new(rate: Rate, size: u64) -> Bucket {
         if rate.count() == 0 {
             let point = size.leading_zeros().saturating_sub(2).min(32);
@@ -63,7 +67,7 @@ impl Bucket {
     }
 
     /// `count` tokens, for a count up to the bucket's size.
-    #[inline(always)]
+    #[inline]
     fn tokens(&self, count: u64) -> Tokens {
         Tokens(count.wrapping_shl(self.point))
     }
@@ -73,21 +77,21 @@ impl Bucket {
         Tokens(saturate(u128::from(count) << self.point))
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn whole(&self, tokens: Tokens) -> u64 {
         tokens.0.wrapping_shr(self.point)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn flowed(&self, now: Nanos) -> Tokens {
         self.flow.by(self.stopped(now))
     }
 
     /// A branch, not a `min`, which would lengthen the path from the clock to the CAS.
-    #[inline(always)]
+    #[inline]
     fn stopped(&self, now: Nanos) -> Nanos {
         if now > self.end {
-            std::hint::cold_path();
+            cold_path();
             return self.end;
         }
         now
@@ -113,137 +117,105 @@ impl Bucket {
     }
 }
 
-/// A [`Bucket`] that can be replaced while others read it. A reading may be torn; the cell's word,
-/// which changes with each replacement, tells.
-#[derive(Default)]
-pub(super) struct SharedBucket {
-    whole: AtomicU64,
-    fraction: AtomicU64,
-    point: AtomicU64,
-    end: AtomicU64,
-}
-
-impl SharedBucket {
-    #[inline(always)]
-    pub(super) fn load(&self, size: u64) -> Bucket {
-        // Acquire, with Release below: who sees a new part also sees that the word has changed.
-        Bucket {
-            flow: Flow {
-                whole: self.whole.load(Acquire) as u32,
-                fraction: self.fraction.load(Acquire),
-            },
-            point: self.point.load(Acquire) as u32,
-            size,
-            end: Nanos(self.end.load(Acquire)),
-        }
-    }
-
-    pub(super) fn store(&self, bucket: &Bucket) {
-        self.whole.store(bucket.flow.whole.into(), Release);
-        self.fraction.store(bucket.flow.fraction, Release);
-        self.point.store(bucket.point.into(), Release);
-        self.end.store(bucket.end.0, Release);
-    }
-}
-
 pub(super) struct TokenBucket<'a> {
-    pub(super) rule: Bucket,
+    pub(super) bucket: Bucket,
     pub(super) word: Word<'a>,
 }
 
 impl TokenBucket<'_> {
-    #[inline(always)]
+    #[inline]
     fn full_at(&self) -> Tokens {
         Tokens(self.word.get())
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn owed(&self, now: Nanos) -> Tokens {
-        self.full_at() - self.rule.flowed(now)
+        self.full_at() - self.bucket.flowed(now)
     }
 
     /// How much may be owed for `cost` to pass.
-    #[inline(always)]
+    #[inline]
     fn slack(&self, cost: u64) -> Tokens {
-        self.rule.tokens(self.rule.size.wrapping_sub(cost))
+        self.bucket.tokens(self.bucket.size.wrapping_sub(cost))
     }
 
     /// Passes once no more than `slack` is owed.
     #[inline(always)]
-    pub(super) fn look_within(
+    pub(super) fn fits_within(
         &self,
         slack: Tokens,
         now: Nanos,
         reason: impl Fn() -> Reason,
     ) -> Result<(), Denied> {
         // The sum of a time and a size fits, unless the rule is torn and the answer void anyway.
-        let reach = Tokens(self.rule.flowed(now).0.wrapping_add(slack.0));
+        let reach = Tokens(self.bucket.flowed(now).0.wrapping_add(slack.0));
         if self.full_at() <= reach {
             return Ok(());
         }
         let target = Tokens(self.full_at().0.wrapping_sub(slack.0));
-        let denied = Denied::until_refill(reason(), self.rule.flow, target, self.rule.stopped(now));
-        Err(denied.close_if(self.full_at() - reach < MOMENT))
+        let denied =
+            Denied::until_refill(reason(), self.bucket.flow, target, self.bucket.stopped(now));
+        Err(denied.marginal_if(self.full_at() - reach < MOMENT))
     }
 }
 
-impl Cell for TokenBucket<'_> {
-    #[inline(always)]
+impl Ledger for TokenBucket<'_> {
+    #[inline]
     fn limit(&self) -> u64 {
-        self.rule.size
+        self.bucket.size
     }
 
     #[inline(always)]
-    fn look(&self, now: Nanos, cost: u64) -> Result<(), Denied> {
-        self.look_within(self.slack(cost), now, || Reason::RateExceeded)
+    fn fits(&self, now: Nanos, cost: u64) -> Result<(), Denied> {
+        self.fits_within(self.slack(cost), now, || Reason::RateExceeded)
     }
 
     #[inline]
     fn available(&self, now: Nanos) -> u64 {
-        self.rule.whole(self.rule.tokens(self.rule.size) - self.owed(now))
+        self.bucket.whole(self.bucket.tokens(self.bucket.size) - self.owed(now))
     }
 
     fn clear_at(&self) -> Option<Nanos> {
         match self.full_at() {
             Tokens::ZERO => Some(Nanos::ZERO),
             // Past its end the bucket never refills, so it must not be taken for new.
-            full_at => self.rule.flow.time_for(full_at).filter(|&at| at <= self.rule.end),
+            full_at => self.bucket.flow.time_for(full_at).filter(|&at| at <= self.bucket.end),
         }
     }
 
-    #[inline(always)]
-    fn confirm(&self) -> Result<(), Miss> {
+    #[inline]
+    fn confirm(&self) -> Result<(), Retry> {
         self.word.confirm()
     }
 
     /// The wait plays no part: rounded to a nanosecond, it would make each turn drift.
     #[inline(always)]
-    fn book(&mut self, now: Nanos, _wait: Nanos, cost: u64) -> Result<Receipt, Miss> {
+    fn book(&mut self, now: Nanos, _wait: Nanos, cost: u64) -> Result<Receipt, Retry> {
         // It cannot wrap: no turn is beyond the horizon, for which the range has room.
         let full_at =
-            self.full_at().max(self.rule.flowed(now)).0.wrapping_add(self.rule.tokens(cost).0);
+            self.full_at().max(self.bucket.flowed(now)).0.wrapping_add(self.bucket.tokens(cost).0);
         self.word.replace(full_at)?;
         Ok(Receipt(full_at))
     }
 
-    fn charge(&mut self, now: Nanos, amount: u64) -> Result<(), Miss> {
+    fn charge(&mut self, now: Nanos, amount: u64) -> Result<(), Retry> {
         let owed =
-            (self.owed(now) + self.rule.tokens_saturating(amount)).min(self.rule.most_owed());
-        self.word.replace(self.full_at().max(self.rule.flowed(now) + owed).0)
+            (self.owed(now) + self.bucket.tokens_saturating(amount)).min(self.bucket.most_owed());
+        self.word.replace(self.full_at().max(self.bucket.flowed(now) + owed).0)
     }
 
-    fn credit(&mut self, _: Receipt, amount: u64) -> Result<(), Miss> {
-        self.word.replace((self.full_at() - self.rule.tokens_saturating(amount)).0)
+    fn credit(&mut self, _: Receipt, amount: u64) -> Result<(), Retry> {
+        self.word.replace((self.full_at() - self.bucket.tokens_saturating(amount)).0)
     }
 
     /// A later booking has a turn that counted on this one's tokens being gone. If they came back,
     /// a third call could be given the same turn.
-    fn cancel(&mut self, receipt: Receipt, cost: u64) -> Result<(), Miss> {
+    fn cancel(&mut self, Booking { cost, receipt }: Booking) -> Result<(), Retry> {
         let booked_behind = self.full_at() > Tokens(receipt.0);
         if booked_behind { self.confirm() } else { self.credit(receipt, cost) }
     }
 
-    fn reset(&mut self, now: Nanos) -> Result<(), Miss> {
-        self.word.replace(self.rule.flowed(now).0)
+    fn reset(&mut self, now: Nanos) -> Result<(), Retry> {
+        self.word.replace(self.bucket.flowed(now).0)
     }
 }

@@ -7,20 +7,22 @@
 //! `current` is the ring's word, and `previous` its last record. A record only ever falls, by a
 //! credit, so a stale one refuses more, never less.
 
-use super::ring::{Ring, Tick};
+use super::ledger::Ledger;
+use super::request::{Receipt, Retry};
+use super::ring::{Body, Ring, Tick};
 use super::sliding_window::Grid;
-use super::{Cell, Miss, Receipt};
+use super::word::Word;
 use crate::denied::Denied;
 use crate::sync::{AcqRel, Acquire, AtomicU64, Release};
 use crate::units::{Nanos, mul_wide};
 
 pub(super) struct WeightedWindow<'a> {
-    pub(super) grid: &'a Grid,
-    pub(super) limit: u64,
-    pub(super) ring: Ring<'a>,
+    grid: &'a Grid,
+    limit: u64,
+    ring: Ring<'a>,
     /// The latest turn that was waited for. Turns here fall between boundaries, which is finer than
     /// the ring remembers, and a cancelled one must not let a new call ahead of the others.
-    pub(super) reserved: &'a AtomicU64,
+    reserved: &'a AtomicU64,
 }
 
 /// The two counters, as they stand in the window that begins at `start`.
@@ -31,19 +33,28 @@ struct Counts {
     current: u64,
 }
 
-impl WeightedWindow<'_> {
-    #[inline(always)]
+impl<'a> WeightedWindow<'a> {
+    /// Four for its ring, and one for `reserved`.
+    pub(super) const RECORDS: usize = 5;
+
+    #[inline]
+    pub(super) fn read(grid: &'a Grid, limit: u64, word: Word<'a>, body: Body<'a>) -> Self {
+        let ring = Ring::read(word, Body { records: &body.records[..4], ..body }, 1);
+        WeightedWindow { grid, limit, ring, reserved: &body.records[4] }
+    }
+
+    #[inline]
     fn start_of(&self, window: u64) -> Nanos {
         Nanos(window.wrapping_mul(self.grid.period.0))
     }
 
     /// No turn may come before this.
-    #[inline(always)]
+    #[inline]
     fn earliest(&self) -> Nanos {
         self.start_of(self.ring.latest.passed()).max(Nanos(self.reserved.load(Acquire)))
     }
 
-    #[inline(always)]
+    #[inline]
     fn counts(&self, at: Nanos) -> Counts {
         let window = self.grid.tick(at).passed();
         let (previous, current) = match window.saturating_sub(self.ring.latest.passed()) {
@@ -55,20 +66,20 @@ impl WeightedWindow<'_> {
     }
 
     /// The previous window's weight at `at`, times the period.
-    #[inline(always)]
+    #[inline]
     fn weight(&self, counts: Counts, at: Nanos) -> u128 {
         mul_wide(counts.previous, (self.grid.period - (at - counts.start)).0)
     }
 }
 
-impl Cell for WeightedWindow<'_> {
-    #[inline(always)]
+impl Ledger for WeightedWindow<'_> {
+    #[inline]
     fn limit(&self) -> u64 {
         self.limit
     }
 
     #[inline(always)]
-    fn look(&self, now: Nanos, cost: u64) -> Result<(), Denied> {
+    fn fits(&self, now: Nanos, cost: u64) -> Result<(), Denied> {
         // The usual case, in which the previous window fits even at its full weight.
         let most = self.ring.last_closed() + self.ring.used() + cost;
         if most <= self.limit
@@ -87,7 +98,7 @@ impl Cell for WeightedWindow<'_> {
             Some(room) if self.weight(counts, at) > mul_wide(room, period.0) => {
                 fade(counts.start, counts.previous, room)
             }
-            Some(_) if at > now => Err(Denied::for_another(at - now).close_if(true)),
+            Some(_) if at > now => Err(Denied::for_another(at - now).marginal_if(true)),
             Some(_) => Ok(()),
         }
     }
@@ -106,13 +117,13 @@ impl Cell for WeightedWindow<'_> {
         Some(self.earliest().max(self.start_of(self.ring.latest.passed() + windows)))
     }
 
-    #[inline(always)]
-    fn confirm(&self) -> Result<(), Miss> {
+    #[inline]
+    fn confirm(&self) -> Result<(), Retry> {
         self.ring.confirm()
     }
 
     #[inline(always)]
-    fn book(&mut self, now: Nanos, wait: Nanos, cost: u64) -> Result<Receipt, Miss> {
+    fn book(&mut self, now: Nanos, wait: Nanos, cost: u64) -> Result<Receipt, Retry> {
         let turn = now + wait;
         let receipt = self.ring.book(self.grid.tick(turn), cost, self.limit)?;
         if wait > Nanos::ZERO {
@@ -126,15 +137,15 @@ impl Cell for WeightedWindow<'_> {
         Ok(receipt)
     }
 
-    fn charge(&mut self, now: Nanos, amount: u64) -> Result<(), Miss> {
+    fn charge(&mut self, now: Nanos, amount: u64) -> Result<(), Retry> {
         self.ring.charge(self.grid.tick(now), amount)
     }
 
-    fn credit(&mut self, receipt: Receipt, amount: u64) -> Result<(), Miss> {
+    fn credit(&mut self, receipt: Receipt, amount: u64) -> Result<(), Retry> {
         self.ring.credit(receipt, amount, 1)
     }
 
-    fn reset(&mut self, now: Nanos) -> Result<(), Miss> {
+    fn reset(&mut self, now: Nanos) -> Result<(), Retry> {
         self.reserved.store(0, Release);
         self.ring.reset(Tick::boundary(self.grid.tick(now).passed()))
     }

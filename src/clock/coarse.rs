@@ -4,12 +4,18 @@
 //! whoever owns it lets go.
 
 use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use super::{Clock, StoredTime};
-use crate::sync::Relaxed;
+use crossbeam_utils::CachePadded;
+
+use crate::sync::{AtomicU64, Relaxed};
+use crate::units::Nanos;
+
+/// Padded, since every decision reads it and it must not share a line with anything written often.
+pub(super) type StoredTime = Arc<CachePadded<AtomicU64>>;
 
 pub(super) struct Ticker {
     tick: Duration,
@@ -19,7 +25,10 @@ pub(super) struct Ticker {
 }
 
 impl Ticker {
-    pub(super) fn start(exact: Clock, tick: Duration) -> Option<(StoredTime, Ticker)> {
+    pub(super) fn start(
+        read: impl Fn() -> Nanos + Send + 'static,
+        tick: Duration,
+    ) -> Option<(StoredTime, Ticker)> {
         if tick.is_zero() {
             return None;
         }
@@ -27,7 +36,7 @@ impl Ticker {
         let refresh = {
             let time = time.clone();
             // Relaxed: the reading publishes nothing else.
-            move || time.store(exact.read().0, Relaxed)
+            move || time.store(read().0, Relaxed)
         };
         refresh();
         let (stop, stopped) = mpsc::channel();

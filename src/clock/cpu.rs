@@ -3,7 +3,7 @@
 //! quanta's own read is a function call, which makes a decision spill its registers.
 
 /// The time-stamp counter, where there is one.
-#[inline(always)]
+#[inline]
 pub(super) fn count() -> Option<u64> {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 CPU has the instruction, and it touches no memory.

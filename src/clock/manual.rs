@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
-use super::{Clock, Keeper, Source, StoredTime};
+use super::coarse::StoredTime;
 use crate::sync::{Acquire, Mutex, Release, lock};
 use crate::units::Nanos;
 
@@ -29,8 +29,8 @@ const END_OF_TIME: Nanos = Nanos(1 << 63);
 /// ```
 #[derive(Clone, Default)]
 pub struct ManualClock {
-    time: StoredTime,
-    sleepers: Arc<Sleepers>,
+    pub(super) time: StoredTime,
+    pub(super) sleepers: Arc<Sleepers>,
 }
 
 impl ManualClock {
@@ -64,18 +64,6 @@ impl ManualClock {
     #[cfg(test)]
     pub(super) fn set(&self, to: Duration) {
         self.time.store(Nanos::from(to).0, Release);
-    }
-}
-
-impl From<&ManualClock> for Clock {
-    fn from(clock: &ManualClock) -> Clock {
-        clock.clone().into()
-    }
-}
-
-impl From<ManualClock> for Clock {
-    fn from(clock: ManualClock) -> Clock {
-        Clock(Source::Stored(clock.time, Keeper::Hand(clock.sleepers)))
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 use std::time::{Instant, SystemTime};
 
 use super::cpu;
-use crate::units::{Nanos, mul_high};
+use crate::units::{Nanos, cold_path, mul_high};
 
 const DAY: u64 = 86_400 * 1_000_000_000;
 
@@ -40,12 +40,12 @@ impl Tsc {
         Some(Tsc { zero: cpu::count()?.wrapping_sub(counts_today as u64), scale })
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn read(&self) -> Nanos {
         let counts = cpu::count().unwrap_or(0).wrapping_sub(self.zero);
         if counts.cast_signed() < 0 {
             // A counter that steps back past the zero must not read as centuries ahead.
-            std::hint::cold_path();
+            cold_path();
             return Nanos::ZERO;
         }
         Nanos(mul_high(counts, self.scale))

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 #[cfg(feature = "tokio")]
 use super::place::Place;
-use crate::algorithm::step::TakeSome;
-use crate::wait::Wait;
+use crate::units::Nanos;
+use crate::wait::{self, Terms};
 use crate::{Algorithm, Denied, Limiter, OwnedGrant, Policy};
 
 /// A piece is worth waiting for once it holds this much of the rate,
@@ -42,7 +42,7 @@ impl Meter {
     pub fn take_blocking(&self, wanted: u64) -> Result<OwnedGrant, Denied> {
         loop {
             let policy = self.limiter.policy();
-            match wait_for(&self.limiter, piece(policy, wanted))?.block() {
+            match wait::block_for_some(self.limiter.handle(), piece(policy, wanted), TERMS) {
                 // The piece was cut for a policy that has since been replaced.
                 Err(_) if self.limiter.policy() != policy => {}
                 taken => return taken.map(|grant| grant.into_owned()),
@@ -63,7 +63,8 @@ impl Meter {
             async move {
                 loop {
                     let policy = limiter.policy();
-                    match wait_for(&limiter, piece(policy, wanted))?.sleep().await {
+                    match wait::sleep_for_some(limiter.handle(), piece(policy, wanted), TERMS).await
+                    {
                         Err(_) if limiter.policy() != policy => {}
                         taken => return taken.map(|grant| grant.into_owned()),
                     }
@@ -74,9 +75,7 @@ impl Meter {
 }
 
 /// A transfer has nowhere else to go, so it joins a leaky bucket's queue even if that is full.
-fn wait_for(limiter: &Limiter, piece: RangeInclusive<u64>) -> Result<Wait<'_>, Denied> {
-    Ok(Wait::for_some(limiter.target(), TakeSome::new(piece)?, Duration::MAX).unbounded())
-}
+const TERMS: Terms = Terms { max_wait: Nanos::MAX, most: 0, bounded: false };
 
 /// The sizes worth taking of `wanted`: large enough not to dribble, and small enough that no
 /// allowance is lost while the piece accrues.

@@ -4,8 +4,8 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use super::error::refuse;
+use super::rate::{DAY, period_text};
 use super::{Algorithm, Policy, PolicyError};
-use crate::rate::{DAY, period_text};
 
 /// How far ahead debt, pauses and reservations reach: ten years, however many of them are leap
 /// years.
@@ -63,7 +63,7 @@ impl Policy {
             "algorithm"
         } else if !self.algorithm.is_bucket() && self.rate.period() != to.rate.period() {
             "period"
-        } else if self.slots != to.slots {
+        } else if self.slots() != to.slots() {
             "slots"
         } else {
             return Ok(());

@@ -1,166 +1,19 @@
-//! What is allowed: an algorithm and its parameters.
+//! What is allowed, how it is written as text, and the range that it must keep to.
 
+mod algorithm;
 mod error;
+mod rate;
+
+mod definition;
 mod limits;
 mod scanner;
-#[cfg(feature = "serde")]
-mod serde;
 mod text;
 
+#[cfg(feature = "serde")]
+mod serde;
+
+pub use algorithm::Algorithm;
+pub use definition::Policy;
 pub use error::PolicyError;
 pub(crate) use limits::HORIZON;
-
-use crate::rate::Rate;
-
-const DEFAULT_SLOTS: u32 = 60;
-
-/// The rule by which a [`Policy`] decides. It displays as in a policy's text: `token-bucket`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Algorithm {
-    /// See [`Policy::token_bucket`].
-    TokenBucket,
-    /// See [`Policy::leaky_bucket`].
-    LeakyBucket,
-    /// See [`Policy::sliding_window`].
-    SlidingWindow,
-    /// See [`Policy::sliding_log`].
-    SlidingLog,
-    /// See [`Policy::weighted_window`].
-    WeightedWindow,
-    /// See [`Policy::fixed_window`].
-    FixedWindow,
-}
-
-impl Algorithm {
-    const fn is_bucket(self) -> bool {
-        matches!(self, Algorithm::TokenBucket | Algorithm::LeakyBucket)
-    }
-}
-
-/// What a limiter allows: an algorithm, a rate of `n` per `period`, and the algorithm's own
-/// parameter.
-///
-/// The constructors are `const` and never fail. Parsing, building a store and `set_policy` all
-/// [`validate`](Policy::validate).
-///
-/// ```
-/// use ratesluice::{Policy, Rate};
-///
-/// const GATE: Policy = Policy::token_bucket(Rate::per_second(50), 20);
-/// assert_eq!(GATE.to_string(), "token-bucket 50/s burst 20");
-/// assert_eq!("Token Bucket 50 per second, burst 20".parse(), Ok(GATE));
-///
-/// // A rate alone is a sliding window.
-/// assert_eq!("400k/min".parse(), Ok(Policy::sliding_window(Rate::per_minute(400_000))));
-/// ```
-///
-/// With the `serde` feature, a policy is serialized as its text.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Policy {
-    algorithm: Algorithm,
-    rate: Rate,
-    limit: u64,
-    /// Zero but for the sliding window.
-    slots: u32,
-}
-
-impl Policy {
-    const fn new(algorithm: Algorithm, rate: Rate, limit: u64) -> Policy {
-        Policy { algorithm, rate, limit, slots: 0 }
-    }
-
-    /// A bucket that starts full, refills continuously and holds at most `burst`:
-    /// `token-bucket 50/s burst 20`.
-    ///
-    /// Any interval `T` grants at most `burst + rate × T`.
-    pub const fn token_bucket(rate: Rate, burst: u64) -> Policy {
-        Policy::new(Algorithm::TokenBucket, rate, burst)
-    }
-
-    /// A queue of at most `capacity` with a constant outflow: `leaky-bucket 50/s capacity 20`.
-    ///
-    /// A call's turn comes when those before it have drained. So `try_acquire` passes only on an
-    /// empty bucket, while `reserve` and `acquire` join the queue.
-    pub const fn leaky_bucket(rate: Rate, capacity: u64) -> Policy {
-        Policy::new(Algorithm::LeakyBucket, rate, capacity)
-    }
-
-    /// Never more than `n` in any period, counted in 60 slots: `sliding-window 30/min`, or just
-    /// `30/min`.
-    ///
-    /// A cost is booked at the first slot boundary at or after its turn, and leaves one period
-    /// after that.
-    pub const fn sliding_window(rate: Rate) -> Policy {
-        Policy::sliding_window_with_slots(rate, DEFAULT_SLOTS)
-    }
-
-    /// A [sliding window](Policy::sliding_window) of 1 to 3,600 slots:
-    /// `sliding-window 5/10s slots 10`.
-    ///
-    /// More slots give allowance back sooner, and take more memory.
-    pub const fn sliding_window_with_slots(rate: Rate, slots: u32) -> Policy {
-        Policy { slots, ..Policy::new(Algorithm::SlidingWindow, rate, rate.count()) }
-    }
-
-    /// Never more than `n` in any period, with a timestamp per grant: `sliding-log 30/min`.
-    ///
-    /// A cost leaves exactly one period after its turn. This is the one algorithm that takes a
-    /// lock.
-    pub const fn sliding_log(rate: Rate) -> Policy {
-        Policy::new(Algorithm::SlidingLog, rate, rate.count())
-    }
-
-    /// An estimate of the last period from two counters: `weighted-window 30/min`.
-    ///
-    /// A cost fits if `previous × (1 − elapsed / period) + current + cost <= n`. A real period can
-    /// see nearly `2n`.
-    pub const fn weighted_window(rate: Rate) -> Policy {
-        Policy::new(Algorithm::WeightedWindow, rate, rate.count())
-    }
-
-    /// At most `n` in each period, counted from the clock's zero: `fixed-window 1000/day`.
-    ///
-    /// `2n` can pass across a boundary.
-    pub const fn fixed_window(rate: Rate) -> Policy {
-        Policy::new(Algorithm::FixedWindow, rate, rate.count())
-    }
-
-    /// The rule by which it decides.
-    pub const fn algorithm(&self) -> Algorithm {
-        self.algorithm
-    }
-
-    /// Its `n` per `period`.
-    pub const fn rate(&self) -> Rate {
-        self.rate
-    }
-
-    /// The largest cost that can ever pass: the burst, the capacity, or a window's `n`.
-    pub const fn limit(&self) -> u64 {
-        self.limit
-    }
-
-    /// The burst, if this is a token bucket.
-    pub const fn burst(&self) -> Option<u64> {
-        match self.algorithm {
-            Algorithm::TokenBucket => Some(self.limit),
-            _ => None,
-        }
-    }
-
-    /// The capacity, if this is a leaky bucket.
-    pub const fn capacity(&self) -> Option<u64> {
-        match self.algorithm {
-            Algorithm::LeakyBucket => Some(self.limit),
-            _ => None,
-        }
-    }
-
-    /// The number of slots, if this is a sliding window.
-    pub const fn slots(&self) -> Option<u32> {
-        match self.algorithm {
-            Algorithm::SlidingWindow => Some(self.slots),
-            _ => None,
-        }
-    }
-}
+pub use rate::Rate;

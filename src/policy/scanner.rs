@@ -145,7 +145,7 @@ fn gcd(a: u128, b: u128) -> u128 {
 
 /// The user's own text in a message: cut short and escaped, so that it stays one readable line of a
 /// log.
-pub(super) struct Quoted<'a>(&'a str);
+pub(super) struct Quoted<'a>(pub(super) &'a str);
 
 impl fmt::Display for Quoted<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

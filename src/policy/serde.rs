@@ -4,7 +4,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::Policy;
-use crate::rate::Rate;
+use super::rate::Rate;
 
 macro_rules! as_text {
     ($type:ty) => {

@@ -9,62 +9,24 @@
 //! Letter case and spacing carry no meaning. Text that could mean two limits is an error that
 //! offers both.
 
-use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
 use super::error::refuse;
 use super::limits::slots_out_of_range;
-use super::scanner::{Fraction, Scanner};
-use super::{Algorithm, DEFAULT_SLOTS, Policy, PolicyError};
-use crate::rate::{DAY, Rate, UNITS, Unit};
+use super::rate::{DAY, Rate, SECOND, UNITS, Unit};
+use super::scanner::{Fraction, Quoted, Scanner};
+use super::{Algorithm, Policy, PolicyError};
 
-impl Algorithm {
-    const ALL: [Algorithm; 6] = [
-        Algorithm::TokenBucket,
-        Algorithm::LeakyBucket,
-        Algorithm::SlidingWindow,
-        Algorithm::SlidingLog,
-        Algorithm::WeightedWindow,
-        Algorithm::FixedWindow,
-    ];
+impl FromStr for Algorithm {
+    type Err = PolicyError;
 
-    fn name(self) -> &'static str {
-        match self {
-            Algorithm::TokenBucket => "token-bucket",
-            Algorithm::LeakyBucket => "leaky-bucket",
-            Algorithm::SlidingWindow => "sliding-window",
-            Algorithm::SlidingLog => "sliding-log",
-            Algorithm::WeightedWindow => "weighted-window",
-            Algorithm::FixedWindow => "fixed-window",
+    fn from_str(text: &str) -> Result<Algorithm, PolicyError> {
+        let mut scanner = Scanner::new(text);
+        match algorithm(&mut scanner) {
+            Ok(Some(algorithm)) if scanner.at_end() => Ok(algorithm),
+            _ => refuse!("unknown algorithm {}: write one of {}", Quoted(text), algorithm_names()),
         }
-    }
-
-    /// The word for what the algorithm takes besides its rate.
-    pub(super) fn parameter(self) -> Option<&'static str> {
-        match self {
-            Algorithm::TokenBucket => Some("burst"),
-            Algorithm::LeakyBucket => Some("capacity"),
-            Algorithm::SlidingWindow => Some("slots"),
-            Algorithm::SlidingLog | Algorithm::WeightedWindow | Algorithm::FixedWindow => None,
-        }
-    }
-}
-
-impl fmt::Display for Algorithm {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
-}
-
-impl fmt::Display for Policy {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Policy { algorithm, rate, limit, slots } = *self;
-        f.pad(&match algorithm.parameter() {
-            Some(name) if algorithm.is_bucket() => format!("{algorithm} {rate} {name} {limit}"),
-            Some(name) if slots != DEFAULT_SLOTS => format!("{algorithm} {rate} {name} {slots}"),
-            _ => format!("{algorithm} {rate}"),
-        })
     }
 }
 
@@ -134,6 +96,10 @@ fn assemble(
     }
 }
 
+fn algorithm_names() -> String {
+    Algorithm::ALL.map(Algorithm::name).join(", ")
+}
+
 /// An algorithm's name as one word or two, if the text starts with a word.
 fn algorithm(scanner: &mut Scanner<'_>) -> Result<Option<Algorithm>, PolicyError> {
     let named = |letters: &str| {
@@ -148,7 +114,7 @@ fn algorithm(scanner: &mut Scanner<'_>) -> Result<Option<Algorithm>, PolicyError
         named(&(first + &scanner.word()?))
     });
     if found.is_none() {
-        let choices = Algorithm::ALL.map(Algorithm::name).join(", ");
+        let choices = algorithm_names();
         refuse!(
             "unknown algorithm {}: start with a rate such as `30/min`, or one of {choices}",
             scanner.since(start)
@@ -219,7 +185,7 @@ fn period(scanner: &mut Scanner<'_>) -> Result<Duration, PolicyError> {
 }
 
 fn duration(nanos: u128) -> Option<Duration> {
-    (nanos <= Duration::MAX.as_nanos()).then(|| Duration::from_nanos_u128(nanos))
+    Some(Duration::new((nanos / SECOND).try_into().ok()?, (nanos % SECOND) as u32))
 }
 
 /// A unit of time, in nanoseconds.

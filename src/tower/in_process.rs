@@ -7,8 +7,7 @@ use std::time::Duration;
 use super::address::PackedIp;
 use super::verdict::{FastResult, MaybeVerdict, Query, Verdict};
 use super::{Outcome, RequestKey};
-use crate::algorithm::step::{Peek, Take};
-use crate::store::Target;
+use crate::handle::Handle;
 use crate::{
     Claim, Denied, Grant, Keyed, Limiter, Policy, Reason, Reservation, Status, acquire_all_within,
     try_acquire_all,
@@ -38,29 +37,29 @@ impl<'a> Borrow<RequestKey<'a>> for AnyKey {
 
 impl InProcessStore {
     #[inline]
-    fn cell<Q: Hash>(&self, key: &Q) -> Target<'_>
+    fn cell<Q: Hash>(&self, key: &Q) -> Handle<'_>
     where
         AnyKey: Borrow<Q>,
     {
         match self {
-            InProcessStore::Limiter(limiter) => limiter.target(),
-            InProcessStore::Keyed(keyed) => keyed.key(key).target(),
+            InProcessStore::Limiter(limiter) => limiter.handle(),
+            InProcessStore::Keyed(keyed) => keyed.key(key).handle(),
         }
     }
 
     #[inline]
     pub fn try_acquire(&self, key: &RequestKey<'_>, cost: u64) -> Result<Grant<'_>, Denied> {
-        Grant::take(self.cell(key), Take(cost))
+        Grant::try_acquire(self.cell(key), cost)
     }
 
     /// Charges 1 to a client, whose address is looked for only if the store has keys.
     #[inline]
     pub fn try_acquire_one(&self, client: impl FnOnce() -> Option<PackedIp>) -> FastResult {
         let cell = match self {
-            InProcessStore::Limiter(limiter) => limiter.target(),
+            InProcessStore::Limiter(limiter) => limiter.handle(),
             InProcessStore::Keyed(_) => self.cell(&client()?),
         };
-        Some(Grant::take(cell, Take(1)).map(drop))
+        Some(Grant::try_acquire(cell, 1).map(drop))
     }
 
     /// `refused` is the fast path's refusal, which stands in for the first attempt.
@@ -76,7 +75,7 @@ impl InProcessStore {
                     return wait([self], key, query);
                 }
                 // A dry run reserves the turn, so the queue fills as if the request had waited.
-                Reservation::make(self.cell(key), query.cost, query.max_wait)
+                Reservation::reserve(self.cell(key), query.cost, query.max_wait.into())
                     .map(Reservation::into_grant)
             }
             granted => granted,
@@ -95,12 +94,12 @@ impl InProcessStore {
 
     /// The refusal that `decide` would give with no wait, if any. It charges nothing.
     pub fn peek_refusal(&self, key: &RequestKey<'_>, query: Query) -> Option<Verdict> {
-        let denied = self.cell(key).run(Peek(query.cost)).err()?;
+        let denied = self.cell(key).peek(query.cost).err()?;
         Some(verdict([self], key, query, Err(denied)))
     }
 
     fn claim(&self, key: &RequestKey<'_>, cost: u64) -> Claim<'_> {
-        Claim { target: self.cell(key), cost }
+        Claim { handle: self.cell(key), cost }
     }
 
     fn status(&self, key: &RequestKey<'_>) -> (Policy, Status) {

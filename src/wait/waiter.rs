@@ -1,38 +1,98 @@
 //! One waiting call, on one cell or several.
 //!
-//! Every line is ordered by the same arrival ticket. So the oldest waiter is first in each line that
+//! Every queue is ordered by the same arrival ticket. So the oldest waiter is first in each queue that
 //! it joins, which rules out deadlock, and each waiter in time becomes the oldest, which rules out
 //! starvation. A stack keeps its places until all of its turns have come. The one exception is a
-//! shared cell's line, which it stays out of while it waits for a key.
+//! shared cell's queue, which it stays out of while it waits for a key.
 
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
-use super::Terms;
-use crate::algorithm::step::TakeSome;
+use crate::algorithm::{Booking, Request};
+use crate::cell::{Join, Standing, WaitRequest};
 use crate::clock::{Alarm, Clock};
 use crate::denied::Denied;
-use crate::stack::Stack;
-use crate::store::{Join, Request, Standing};
+use crate::handle::Handle;
+use crate::stack::{Claim, Claims, Part, Stack, grant_at_once};
+use crate::store::Need;
 use crate::sync::next_ticket;
 use crate::units::Nanos;
 
+/// What a waiting call asks for, beyond its claims.
+#[derive(Clone, Copy)]
+pub(crate) struct Terms {
+    pub(crate) max_wait: Nanos,
+    /// A lone claim takes as much as fits, up to this.
+    pub(crate) most: u64,
+    /// Whether a full leaky bucket refuses it.
+    pub(crate) bounded: bool,
+}
+
+impl Terms {
+    #[inline]
+    pub(crate) fn within(max_wait: Duration) -> Terms {
+        Terms { max_wait: max_wait.into(), most: 0, bounded: true }
+    }
+}
+
+/// How every wait begins: the grants, if they can be had with no place in a queue.
+/// Only a full key table is an error.
+#[inline(always)]
+pub(super) fn pass_at_once<C: Claims>(claims: &C, most: u64) -> Option<Result<C::Grants, Denied>> {
+    match (most == 0).then(|| grant_at_once(claims)).flatten() {
+        Some(grants) => Some(Ok(grants)),
+        None => pass_under_lock(claims, most),
+    }
+}
+
+#[cold]
+fn pass_under_lock<C: Claims>(claims: &C, most: u64) -> Option<Result<C::Grants, Denied>> {
+    let mut parts = claims.parts();
+    let mut stack = Stack::new(claims.claims(), parts.as_mut());
+    if stack.claims.len() > 1 {
+        stack.check().ok()?;
+    }
+    match stack.charge(|handle, least| take_turn(handle, u64::MAX, least, most)) {
+        Ok(()) => Some(Ok(claims.grants(parts.as_mut()))),
+        Err((index, full)) => Some(Err(full?.at_index(index))),
+    }
+}
+
+/// It fails with a refusal only if the key table is full.
+fn take_turn(
+    handle: Handle<'_>,
+    ticket: u64,
+    least: u64,
+    most: u64,
+) -> Result<Booking, Option<Denied>> {
+    let request = Request { most: most.max(least), ..Request::exactly(least) };
+    let taken = handle.locked(Need::RoomFor(least), |cell| cell.take_turn(ticket, request));
+    taken.map_err(|missing| missing.room.err())?.ok_or(None)
+}
+
+/// A waiter's dealings with one claim's cell.
+struct Place {
+    deadline: Nanos,
+    in_queue: bool,
+}
+
 pub(super) struct Waiter<'a> {
     stack: Stack<'a>,
+    places: Vec<Place>,
     terms: Terms,
     ticket: u64,
     /// The turn that it is sleeping until.
-    turn: Option<Turn<'a>>,
+    turn: Option<Due<'a>>,
     alarm: Option<Alarm>,
 }
 
 #[derive(Clone, Copy)]
-struct Turn<'a> {
+struct Due<'a> {
     clock: &'a Clock,
     at: Nanos,
 }
 
-impl Turn<'_> {
+impl Due<'_> {
     fn wait(self) -> Nanos {
         self.at - self.clock.read()
     }
@@ -42,21 +102,18 @@ impl Turn<'_> {
 enum Outlook<'a> {
     Ready,
     /// With the furthest of the turns that it is first for.
-    Blocked(Option<Turn<'a>>),
+    Blocked(Option<Due<'a>>),
     Refused,
 }
 
 impl<'a> Waiter<'a> {
-    pub(super) fn new(stack: Stack<'a>, terms: Terms) -> Waiter<'a> {
-        let max_wait = Nanos::from(terms.max_wait);
-        for (claim, part) in stack.claims.iter().zip(&mut *stack.parts) {
-            part.deadline = if max_wait == Nanos::MAX {
-                max_wait
-            } else {
-                claim.target.clock().read() + max_wait
-            };
-        }
-        Waiter { stack, terms, ticket: next_ticket(), turn: None, alarm: None }
+    pub(super) fn new(claims: &'a [Claim<'a>], parts: &'a mut [Part], terms: Terms) -> Waiter<'a> {
+        let place = |claim: &Claim<'_>| Place {
+            deadline: claim.handle.store.clock().read() + terms.max_wait,
+            in_queue: false,
+        };
+        let (stack, places) = (Stack::new(claims, parts), claims.iter().map(place).collect());
+        Waiter { stack, places, terms, ticket: next_ticket(), turn: None, alarm: None }
     }
 
     /// How long to sleep before the next poll, unless woken first. `None` is until woken.
@@ -90,21 +147,21 @@ impl<'a> Waiter<'a> {
         }
     }
 
-    fn deadline(&self) -> Option<Turn<'a>> {
+    fn deadline(&self) -> Option<Due<'a>> {
         let index =
-            self.stack.parts.iter().position(|part| part.in_line && part.deadline < Nanos::MAX)?;
-        Some(Turn {
-            clock: self.stack.claims[index].target.clock(),
-            at: self.stack.parts[index].deadline,
+            self.places.iter().position(|place| place.in_queue && place.deadline < Nanos::MAX)?;
+        Some(Due {
+            clock: self.stack.claims[index].handle.store.clock(),
+            at: self.places[index].deadline,
         })
     }
 
     fn survey(&mut self, waker: &Waker, late: Nanos) -> Result<Outlook<'a>, Denied> {
-        if self.stack.parts.iter().any(|part| part.in_line) {
+        if self.places.iter().any(|place| place.in_queue) {
             return self.stand(Join::Always, waker, late);
         }
         match self.stand(Join::IfBlocked, waker, late)? {
-            // It has joined only the lines that block it.
+            // It has joined only the queues that block it.
             Outlook::Blocked(_) if self.stack.claims.len() > 1 => {
                 self.stand(Join::Always, waker, Nanos::ZERO)
             }
@@ -113,33 +170,35 @@ impl<'a> Waiter<'a> {
     }
 
     fn stand(&mut self, join: Join, waker: &Waker, late: Nanos) -> Result<Outlook<'a>, Denied> {
-        let (mut blocked, mut blocked_by_key, mut furthest) = (false, false, None::<Turn<'a>>);
+        let (mut blocked, mut blocked_by_key, mut furthest) = (false, false, None::<Due<'a>>);
         for index in self.stack.keys_first() {
-            let (target, part) = (self.stack.claims[index].target, &mut self.stack.parts[index]);
-            if part.total == 0 {
+            let (handle, place) = (self.stack.claims[index].handle, &mut self.places[index]);
+            let cost = self.stack.parts[index].total;
+            if cost == 0 {
                 continue;
             }
-            let join = if blocked_by_key && !target.is_key() { Join::No } else { join };
-            if join == Join::No && std::mem::take(&mut part.in_line) {
-                target.leave(self.ticket);
+            let join = if blocked_by_key && !handle.is_key() { Join::No } else { join };
+            if join == Join::No && std::mem::take(&mut place.in_queue) {
+                let _waker = handle.locked(Need::Nothing, |cell| cell.leave(self.ticket));
             }
-            let (ticket, cost, deadline, bounded) =
-                (self.ticket, part.total, part.deadline, self.terms.bounded);
-            let (standing, joined) = target
-                .stand(&Request { ticket, cost, deadline, bounded, join, waker, late })
+            let (ticket, deadline, bounded) = (self.ticket, place.deadline, self.terms.bounded);
+            let request = WaitRequest { ticket, cost, deadline, bounded, join, waker, late };
+            let (standing, joined) = handle
+                .locked(Need::RoomFor(cost), |cell| cell.stand(&request))
+                .or_else(|missing| missing.room.map(|()| (Standing::Refused, false)))
                 .map_err(|full| full.at_index(index))?;
-            part.in_line |= joined;
+            place.in_queue |= joined;
             match standing {
                 Standing::Refused => return Ok(Outlook::Refused),
                 Standing::Ready => continue,
                 Standing::Until(at) if joined => {
-                    let turn = Turn { clock: target.clock(), at };
+                    let turn = Due { clock: handle.store.clock(), at };
                     furthest = furthest.filter(|other| other.wait() > turn.wait()).or(Some(turn));
                 }
                 Standing::Until(_) | Standing::Behind => {}
             }
             blocked = true;
-            blocked_by_key |= target.is_key();
+            blocked_by_key |= handle.is_key();
         }
         Ok(if blocked { Outlook::Blocked(furthest) } else { Outlook::Ready })
     }
@@ -147,17 +206,16 @@ impl<'a> Waiter<'a> {
     /// Whether it got them all. A table that has room for each new key, but not for all, is an error.
     fn take_turns(&mut self) -> Result<bool, Denied> {
         let (ticket, most) = (self.ticket, self.terms.most);
-        match self.stack.charge(|target, least| target.take_turn(ticket, TakeSome { least, most }))
-        {
+        match self.stack.charge(|handle, least| take_turn(handle, ticket, least, most)) {
             Err((index, Some(full))) => Err(full.at_index(index)),
             charged => Ok(charged.is_ok()),
         }
     }
 
     fn leave_all(&mut self) {
-        for (claim, part) in self.stack.claims.iter().zip(&mut *self.stack.parts) {
-            if std::mem::take(&mut part.in_line) {
-                claim.target.leave(self.ticket);
+        for (claim, place) in self.stack.claims.iter().zip(&mut self.places) {
+            if std::mem::take(&mut place.in_queue) {
+                let _waker = claim.handle.locked(Need::Nothing, |cell| cell.leave(self.ticket));
             }
         }
     }

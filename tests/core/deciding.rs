@@ -10,7 +10,7 @@ use ratesluice::{Algorithm, Reason};
 use crate::gate::{
     on_both_stores, on_every_policy, on_every_policy_but_leaky, per_second, refusal,
 };
-use crate::support::{ALGORITHMS, ms, ns, secs};
+use crate::support::{ms, ns, secs};
 
 #[test]
 fn a_new_limiter_has_its_whole_limit() {
@@ -97,7 +97,7 @@ fn try_acquire_some_takes_as_much_as_fits() {
 #[test]
 fn racing_threads_share_exactly_the_limit() {
     const LIMIT: u64 = 20_000;
-    for algorithm in ALGORITHMS {
+    for algorithm in Algorithm::ALL {
         on_both_stores(per_second(algorithm, LIMIT), |gate, _| {
             let max_wait =
                 if algorithm == Algorithm::LeakyBucket { Duration::MAX } else { Duration::ZERO };

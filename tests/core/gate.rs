@@ -9,7 +9,7 @@ use ratesluice::{
 };
 
 use crate::random::assemble;
-use crate::support::{ALGORITHMS, policy};
+use crate::support::policy;
 
 #[derive(Clone, Debug)]
 pub enum Gate {
@@ -132,7 +132,7 @@ pub fn per_second(algorithm: Algorithm, n: u64) -> Policy {
 
 /// Runs `test` on every algorithm at ten a second, in both stores.
 pub fn on_every_policy(mut test: impl FnMut(&Gate, &ManualClock)) {
-    for algorithm in ALGORITHMS {
+    for algorithm in Algorithm::ALL {
         on_both_stores(per_second(algorithm, 10), &mut test);
     }
 }
@@ -140,7 +140,8 @@ pub fn on_every_policy(mut test: impl FnMut(&Gate, &ManualClock)) {
 /// As [`on_every_policy`], but for the leaky bucket, which passes one call at a time and refuses
 /// waiters when full.
 pub fn on_every_policy_but_leaky(mut test: impl FnMut(&Gate, &ManualClock)) {
-    for algorithm in ALGORITHMS.into_iter().filter(|algorithm| *algorithm != Algorithm::LeakyBucket)
+    for algorithm in
+        Algorithm::ALL.into_iter().filter(|algorithm| *algorithm != Algorithm::LeakyBucket)
     {
         on_both_stores(per_second(algorithm, 10), &mut test);
     }

@@ -5,13 +5,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use fastrand::Rng;
-use ratesluice::{Clock, ManualClock, Rate};
+use ratesluice::{Algorithm, Clock, ManualClock, Rate};
 use tokio::time::Instant;
 
 use crate::bound::{self, Turn};
 use crate::gate::{Gate, on, on_both_stores};
 use crate::random::assemble;
-use crate::support::{ALGORITHMS, cases, ms, ns, policy, secs};
+use crate::support::{cases, ms, ns, policy, secs};
 use crate::tasks::Tasks;
 
 /// Counts the grants of `callers` tasks that each call `acquire(1)` in a loop, while the clock
@@ -103,7 +103,7 @@ fn making_up_lateness_does_not_undo_a_reset_or_a_slower_policy() {
 #[test]
 fn making_up_lateness_keeps_each_policys_bound() {
     for (seed, algorithm) in
-        (0..cases(10)).flat_map(|seed| ALGORITHMS.map(|algorithm| (seed, algorithm)))
+        (0..cases(10)).flat_map(|seed| Algorithm::ALL.map(|algorithm| (seed, algorithm)))
     {
         on_both_stores(assemble(algorithm, Rate::new(6, ms(1)), 6, 4), |gate, clock| {
             let (mut rng, turns) = (Rng::with_seed(seed), Mutex::new(Vec::new()));

@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
+use ratesluice::Algorithm;
+
 use crate::gate::{on, on_every_policy, on_every_policy_but_leaky, per_second};
-use crate::support::{ALGORITHMS, ms, policy, secs};
+use crate::support::{ms, policy, secs};
 
 #[test]
 fn what_was_used_stays_used_under_a_new_policy() {
@@ -74,7 +76,7 @@ fn a_turn_put_off_by_a_pause_still_counts_under_a_faster_rate() {
 fn a_refused_or_merely_checked_policy_changes_nothing() {
     on_every_policy(|gate, _| {
         let current = gate.policy();
-        let other_algorithms = ALGORITHMS.map(|algorithm| per_second(algorithm, 7));
+        let other_algorithms = Algorithm::ALL.map(|algorithm| per_second(algorithm, 7));
         let out_of_range = per_second(current.algorithm(), u64::MAX);
         for next in other_algorithms.into_iter().chain([
             out_of_range,

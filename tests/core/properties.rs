@@ -9,13 +9,13 @@ use ratesluice::{Algorithm, ManualClock, Policy, Rate};
 use crate::bound::{self, Turn};
 use crate::gate::{Gate, on_both_stores, per_second};
 use crate::random;
-use crate::support::{ALGORITHMS, YEAR, cases, ms, ns, secs};
+use crate::support::{YEAR, cases, ms, ns, secs};
 
 /// Runs `test` on random policies of every algorithm, in both stores, some way into the clock's
 /// life.
 fn on_random_policies(seeds: u64, test: impl Fn(&mut Rng, &Gate, &ManualClock)) {
     for (seed, algorithm) in
-        (0..cases(seeds)).flat_map(|seed| ALGORITHMS.map(|algorithm| (seed, algorithm)))
+        (0..cases(seeds)).flat_map(|seed| Algorithm::ALL.map(|algorithm| (seed, algorithm)))
     {
         let mut rng = Rng::with_seed(seed);
         let policy = random::policy(&mut rng, algorithm);
@@ -105,7 +105,7 @@ fn recorded_turns_stay_within_the_policys_bound() {
 #[test]
 fn the_bound_check_catches_one_too_many() {
     let turn = |at, cost| Turn { earliest: at, latest: at, cost };
-    for algorithm in ALGORITHMS {
+    for algorithm in Algorithm::ALL {
         let policy = per_second(algorithm, 10);
         assert_eq!(bound::check(policy, &[turn(secs(5), 10), turn(secs(6), 10)], &[]), Ok(()));
         assert!(

@@ -6,7 +6,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use ratesluice::{Algorithm, Policy, Rate};
 
-use crate::support::{DAY, YEAR, ms, ns, secs};
+use crate::support::{DAY, YEAR, long_ns, ms, ns, secs};
 
 /// A number up to `max`, every order of magnitude being as likely as any other.
 pub fn up_to(rng: &mut Rng, max: u64) -> u64 {
@@ -85,9 +85,7 @@ fn memory(policy: Policy) -> Duration {
     if !is_bucket(policy.algorithm()) || rate.count() == 0 {
         return rate.period();
     }
-    Duration::from_nanos_u128(
-        (rate.period().as_nanos() * u128::from(policy.limit())).div_ceil(rate.count().into()),
-    )
+    long_ns((rate.period().as_nanos() * u128::from(policy.limit())).div_ceil(rate.count().into()))
 }
 
 /// A time that is mostly on the policy's own scale, and now and then far beyond it.

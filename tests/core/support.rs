@@ -2,22 +2,17 @@
 
 use std::time::{Duration, Instant};
 
-use ratesluice::{Algorithm, Policy};
+use ratesluice::Policy;
 
-pub const DAY: Duration = Duration::from_hours(24);
-pub const YEAR: Duration = Duration::from_hours(8_766);
-
-pub const ALGORITHMS: [Algorithm; 6] = [
-    Algorithm::TokenBucket,
-    Algorithm::LeakyBucket,
-    Algorithm::SlidingWindow,
-    Algorithm::SlidingLog,
-    Algorithm::WeightedWindow,
-    Algorithm::FixedWindow,
-];
+pub const DAY: Duration = secs(24 * 3_600);
+pub const YEAR: Duration = secs(8_766 * 3_600);
 
 pub const fn ns(n: u64) -> Duration {
     Duration::from_nanos(n)
+}
+
+pub fn long_ns(n: u128) -> Duration {
+    Duration::new((n / 1_000_000_000).try_into().unwrap(), (n % 1_000_000_000) as u32)
 }
 
 pub const fn ms(n: u64) -> Duration {

@@ -6,7 +6,7 @@ use fastrand::Rng;
 use ratesluice::{Algorithm, Policy, Rate};
 
 use crate::random;
-use crate::support::{ALGORITHMS, DAY, ms, policy, secs};
+use crate::support::{DAY, ms, policy, secs};
 
 #[track_caller]
 fn assert_refused(text: &str, mentions: &[&str]) {
@@ -202,7 +202,7 @@ fn each_limit_is_valid_and_one_past_it_is_named() {
 
 #[test]
 fn constructors_take_anything_and_validation_refuses_it() {
-    for algorithm in ALGORITHMS {
+    for algorithm in Algorithm::ALL {
         for period in [Duration::ZERO, DAY * 36_600, Duration::MAX] {
             let absurd =
                 random::assemble(algorithm, Rate::new(u64::MAX, period), u64::MAX, u32::MAX);
@@ -230,7 +230,7 @@ fn a_change_keeps_the_algorithm_and_a_windows_shape() {
 #[test]
 fn display_parses_back() {
     let mut rng = Rng::with_seed(1);
-    for algorithm in ALGORITHMS.repeat(500) {
+    for algorithm in Algorithm::ALL.repeat(500) {
         let original = random::policy(&mut rng, algorithm);
         assert_eq!(original.to_string().parse(), Ok(original));
         assert_eq!(original.to_string().to_uppercase().parse(), Ok(original));
@@ -245,7 +245,7 @@ fn mutated_text_gives_an_error_or_a_valid_policy() {
     let pieces: Vec<_> = PIECES.split('|').collect();
     let mut rng = Rng::with_seed(2);
     let mut accepted = 0;
-    for algorithm in ALGORITHMS.repeat(crate::support::cases(3_000) as usize) {
+    for algorithm in Algorithm::ALL.repeat(crate::support::cases(3_000) as usize) {
         let mut chars: Vec<char> =
             random::policy(&mut rng, algorithm).to_string().chars().collect();
         for _ in 0..rng.usize(1..4) {
@@ -279,4 +279,16 @@ fn a_config_file_holds_the_text_and_its_errors_name_the_word() {
     let error =
         serde_json::from_str::<Config>(&json.replace("min", "mnute")).unwrap_err().to_string();
     assert!(error.contains("`mnute`") && error.contains("line 1"), "{error}");
+}
+
+#[test]
+fn an_algorithms_name_parses_alone() {
+    for algorithm in Algorithm::ALL {
+        assert_eq!(algorithm.to_string().parse(), Ok(algorithm));
+    }
+    assert_eq!(" Sliding_Log ".parse(), Ok(Algorithm::SlidingLog));
+    for text in ["", "gcra", "30/min", "token-bucket 5/s"] {
+        let error = text.parse::<Algorithm>().unwrap_err().to_string();
+        assert!(error.contains(&format!("`{text}`")) && error.contains("fixed-window"), "{error}");
+    }
 }

@@ -26,6 +26,7 @@ assert_impl!(PolicyError, Denied => Error + Clone + Eq + Send + Sync + 'static);
 assert_impl!(Limiter, Keyed<str>, ShardedBucket, Clock, ManualClock => Clone + Send + Sync + Debug + 'static);
 assert_impl!(LimiterBuilder, KeyedBuilder<str>, ShardedBucketBuilder, Status => Send + Sync + Debug);
 assert_impl!(Grant<'_>, Reservation<'_>, Claim<'_> => Send + Sync + Debug);
+assert_impl!(KeyedBuilder<str>, OwnedKey => Clone + Send + Sync + Debug + 'static);
 assert_impl!(OwnedGrant, OwnedReservation => Send + Sync + Debug + 'static);
 assert_impl!(Key<'_> => Copy + Send + Sync + Debug);
 assert_impl!(Limiter, Keyed<str>, ShardedBucket, Clock, Grant<'_> => UnwindSafe + RefUnwindSafe);
@@ -38,6 +39,16 @@ fn a_key_outlives_the_value_it_was_made_from() {
     let grant = keyed.key(String::from("alice").as_str()).try_acquire(2).unwrap();
     grant.settle(1);
     assert_eq!(keyed.key("alice").available(), 1);
+}
+
+#[test]
+fn an_owned_key_outlives_its_table_and_has_its_verbs() {
+    let keyed: Keyed<str> = Keyed::new(policy("2/day"));
+    let [alice, again, bob] = ["alice", "alice", "bob"].map(|name| keyed.key(name).into_owned());
+    drop(keyed);
+    alice.try_acquire(2).unwrap().settle(1);
+    again.set_policy(policy("5/day")).unwrap();
+    assert_eq!([alice.available(), again.as_key().available(), bob.available()], [4, 4, 2]);
 }
 
 #[test]

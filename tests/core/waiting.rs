@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use futures_util::future::{join_all, try_join3};
-use ratesluice::{Clock, Rate, Reason};
+use ratesluice::{Algorithm, Clock, Rate, Reason};
 use tokio::time::{Instant, timeout};
 
 use crate::bound::{self, Turn};
@@ -15,7 +15,7 @@ use crate::gate::{
     Gate, on, on_both_stores, on_every_policy, on_every_policy_but_leaky, per_second, refusal,
 };
 use crate::random::assemble;
-use crate::support::{ALGORITHMS, cases, eventually, ms, ns, policy, secs};
+use crate::support::{cases, eventually, ms, ns, policy, secs};
 use crate::tasks::Tasks;
 
 #[test]
@@ -130,7 +130,7 @@ fn a_costly_waiter_is_not_overtaken() {
 #[test]
 fn random_waiters_go_in_order_within_the_bound_and_leave_the_limiter_open() {
     for (seed, algorithm) in
-        (0..cases(10)).flat_map(|seed| ALGORITHMS.map(|algorithm| (seed, algorithm)))
+        (0..cases(10)).flat_map(|seed| Algorithm::ALL.map(|algorithm| (seed, algorithm)))
     {
         on_both_stores(per_second(algorithm, 40), |gate, clock| {
             let (mut rng, mut tasks, mut line) =
@@ -360,7 +360,7 @@ async fn waiters_that_time_out_do_not_shut_the_limiter() {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 4)]
 async fn every_task_and_thread_gets_through_on_the_real_clock() {
-    for algorithm in ALGORITHMS {
+    for algorithm in Algorithm::ALL {
         let policy = assemble(algorithm, Rate::new(100, ms(10)), 100, 10);
         for gate in [Gate::plain(policy, Clock::system()), Gate::keyed(policy, Clock::system())] {
             let start = Instant::now();

@@ -8,7 +8,7 @@ use ratesluice::{Algorithm, Clock, ShardedBucket};
 use crate::harness::Target::{self, Faster};
 use crate::harness::{Case, Layout, Path, Side, Subject, Table};
 use crate::peers;
-use crate::policies::{self, ALGORITHMS, label};
+use crate::policies::{self, label};
 
 const THREADS: &[usize] = &[1, 2, 8];
 const PATHS: [(Path, &str); 2] = [(Path::Admit, "admit"), (Path::Deny, "deny")];
@@ -25,7 +25,7 @@ pub fn throughput() -> Vec<Table> {
         };
         let name = format!("`ShardedBucket`, {answer}");
         cases.push(Case::new(name, THREADS, [sharded(path), governor]));
-        for algorithm in ALGORITHMS {
+        for algorithm in Algorithm::ALL {
             let name = format!("{}, {answer}", label(algorithm));
             cases.push(Case::new(&name, THREADS, contest(algorithm, path)));
             if algorithm != Algorithm::SlidingLog {
@@ -65,7 +65,7 @@ pub fn latency() -> Vec<Table> {
     for (path, answer) in PATHS {
         let sides = [sharded(path), peers::governor(path).targets(&no_worse)];
         cases.push(Case::new(format!("`ShardedBucket`, {answer}"), &[2, 8], sides));
-        for algorithm in ALGORITHMS {
+        for algorithm in Algorithm::ALL {
             let rival = match peers::mutex::sides(algorithm, path) {
                 Some([mutex, _]) if algorithm == Algorithm::SlidingLog => mutex,
                 _ => peers::governor(path).targets(&no_worse),

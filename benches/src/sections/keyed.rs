@@ -12,7 +12,7 @@ use ratesluice::{Algorithm, Keyed, Reason};
 use crate::harness::Target::{Faster, Within};
 use crate::harness::{Case, Layout, Path, Report, Side, Subject, Table, grouped, heap, verdict};
 use crate::peers::{self, nonzero};
-use crate::policies::{self, ALGORITHMS, OWING_BURST, OWING_COST, OWING_PER_SECOND, label};
+use crate::policies::{self, OWING_BURST, OWING_COST, OWING_PER_SECOND, label};
 
 const THOUSAND: usize = 1_000;
 const MILLION: usize = 1_000_000;
@@ -243,7 +243,7 @@ pub fn memory(report: &mut Report) {
         "Heap bytes requested, over a million keys that owe for one grant each.",
         &["limiter", "bytes", "target", "met"],
     );
-    for algorithm in ALGORITHMS {
+    for algorithm in Algorithm::ALL {
         our_memory::<u64>(report, algorithm);
     }
     our_memory::<String>(report, Algorithm::TokenBucket);

@@ -9,7 +9,7 @@ use futures_util::FutureExt;
 use ratesluice::{Algorithm, Clock, Denied, Key, Keyed, Limiter, ManualClock, Policy, Rate};
 
 use crate::harness::{Case, Layout, Path, Report, Side, Subject, Table, grouped, heap, quantile};
-use crate::policies::{self, ALGORITHMS, DAY, HOUR, MAX_COUNT, OWING_COST, label};
+use crate::policies::{self, DAY, HOUR, MAX_COUNT, OWING_COST, label};
 
 const FOREVER: Duration = Duration::MAX;
 const SECOND: Duration = Duration::from_secs(1);
@@ -21,7 +21,7 @@ struct Column(Algorithm, Option<u32>);
 impl Column {
     fn all() -> impl Iterator<Item = Self> {
         let rings = [1, 3600].map(|slots| Self(Algorithm::SlidingWindow, Some(slots)));
-        let defaults = ALGORITHMS.map(|algorithm| Self(algorithm, None));
+        let defaults = Algorithm::ALL.map(|algorithm| Self(algorithm, None));
         defaults.into_iter().chain(rings)
     }
 

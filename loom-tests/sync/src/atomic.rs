@@ -19,7 +19,7 @@ use crate::thread::{self, MOST_THREADS};
 const MOST_STALE_LOADS: u8 = 4;
 
 /// Where the library reads a manual clock.
-const CLOCK: &str = "clock/mod.rs";
+const CLOCK: &str = "clock/source.rs";
 
 std::thread_local! {
     static CHECKS_DROPS: Cell<bool> = const { Cell::new(true) };

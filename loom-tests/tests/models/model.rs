@@ -18,7 +18,7 @@ pub const LOST_WAKE_UP: &str = "lost wake-up";
 /// Where a cell's word is committed.
 pub const WORD: &str = "algorithm/word.rs";
 /// Where it is swapped out to be held, and put back.
-pub const HOLD: &str = "store/hold.rs";
+pub const HOLD: &str = "cell/locked.rs";
 /// Where a window's stamps and records are written.
 pub const RING: &str = "algorithm/ring.rs";
 

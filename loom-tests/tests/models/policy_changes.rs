@@ -6,8 +6,10 @@ use crate::model::{HOLD, Model, OVER_ADMITTED, WORD};
 use crate::race::{NO_SUCH_ORDER, Race};
 use crate::script::Call::*;
 
-/// Where the salt is read, and where the count that it is made from is kept.
+/// Where the rule and the salt are shared.
 const SINGLE: &str = "store/single.rs";
+/// Where the count that the salt is made from is kept.
+const GENERATION: &str = "store/generation.rs";
 
 /// The new rate moves the word's fixed point, so the word and the rule must be read as a pair.
 #[test]
@@ -25,9 +27,7 @@ fn new_rate_racing_a_decision() {
 fn new_rate_racing_a_refusal() {
     let model = Model::with_preemptions(3)
         .catches(NoSecondLook(WORD), NO_SUCH_ORDER)
-        .catches(Relaxed("algorithm/token_bucket.rs"), NO_SUCH_ORDER)
-        .catches(Relaxed(SINGLE), NO_SUCH_ORDER)
-        .catches(Relaxed("algorithm/rule.rs"), NO_SUCH_ORDER);
+        .catches(Relaxed(SINGLE), NO_SUCH_ORDER);
     Race::on("token-bucket 1/s burst 2")
         .after(&[Advance(1000), Take(2)])
         .thread(&[SetPolicy("token-bucket 7/s burst 3")])
@@ -44,7 +44,7 @@ fn lower_limit_racing_a_decision_that_finds_the_same_word() {
         .after(&[SetPolicy("fixed-window 2/2s")])
         .thread(&[SetPolicy("fixed-window 1/2s"), Peek(1)])
         .thread(&[Take(2)])
-        .check(1..=2, Model::with_preemptions(3).catches(LostUpdate(SINGLE), NO_SUCH_ORDER));
+        .check(1..=2, Model::with_preemptions(3).catches(LostUpdate(GENERATION), NO_SUCH_ORDER));
 }
 
 #[test]

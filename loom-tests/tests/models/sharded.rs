@@ -1,4 +1,4 @@
-//! `ShardedBucket`, with its real seats. At this burst it has four leases of 4, and 1,008 to share.
+//! `ShardedBucket`, with its real thread indices. At this burst it has four leases of 4, and 1,008 to share.
 
 use std::collections::BTreeSet;
 
@@ -67,10 +67,10 @@ fn with_a_stale_clock() {
     assert_eq!(shares, BTreeSet::from([0, 1]));
 }
 
-/// A thread ends with most of its lease unspent, while another takes a seat.
+/// A thread ends with most of its lease unspent, while another takes an index.
 #[test]
 fn a_lease_changes_hands() {
-    let model = Model::exhaustive().catches(NoLock("src/seat.rs"), OVER_ADMITTED);
+    let model = Model::exhaustive().catches(NoLock("sync/thread_index.rs"), OVER_ADMITTED);
     let inherited = model.check(|| {
         let bucket = bucket_with(5, &ManualClock::new());
         let [leaving, coming] = [2, 5].map(|calls| {
@@ -79,7 +79,7 @@ fn a_lease_changes_hands() {
             })
         });
         let (leaving, coming) = (leaving.join(), coming.join());
-        // What is still leased lies in a free seat, and the first thread's own is empty.
+        // What is still leased lies in the lease of a free index, and the first thread's own is empty.
         assert_total(leaving + coming, 2..=5);
         coming
     });

@@ -14,11 +14,13 @@ use super::sip::SipKey;
 pub(crate) struct Fingerprint(pub(super) u64);
 
 impl Fingerprint {
+    /// No key has it.
+    pub(crate) const NONE: Fingerprint = Fingerprint(Fingerprint::EMPTY);
     pub(super) const EMPTY: u64 = 0;
     pub(super) const REMOVED: u64 = 1;
 
     /// Which of `count` branches, a power of two, it takes after the trie has used `depth` bits.
-    #[inline(always)]
+    #[inline]
     pub(super) fn branch(self, depth: u32, count: usize) -> usize {
         (self.0 >> depth) as usize & (count - 1)
     }
@@ -35,7 +37,7 @@ impl Secret {
         Secret(SipKey::new(random.hash_one(0), random.hash_one(1)))
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn fingerprint<Q: Hash + ?Sized>(&self, key: &Q) -> Fingerprint {
         let mut hasher = self.0.hasher();
         key.hash(&mut hasher);

@@ -6,11 +6,11 @@ use super::published::{Published, Readers};
 use super::table::Table;
 use super::{Fingerprint, Keys};
 use crate::algorithm::Rule;
-use crate::store::Era;
-use crate::store::hold::{HELD, Hold, Locked, Site};
-use crate::store::line::Wakes;
+use crate::cell::Wakes;
+use crate::cell::{HELD, Locked, SlowState};
+use crate::store::generation::Generation;
 use crate::sync::{AtomicU64, Mutex, MutexGuard, OnceLock, Relaxed, lock};
-use crate::units::{Nanos, scatter};
+use crate::units::Nanos;
 
 /// A leaf until it is split, and a branch for good after that.
 pub(super) struct Node {
@@ -30,7 +30,7 @@ pub(super) struct Node {
 impl Node {
     /// Readers linger only on a bucket's root: it is small, and every call finds the same table.
     pub(super) fn root(quota: usize, rule: &Rule) -> Node {
-        Node { table: Published::none(rule.is_bucket()), ..Node::new(0, quota) }
+        Node { table: Published::none(rule.kind.is_bucket()), ..Node::new(0, quota) }
     }
 
     fn new(depth: u32, quota: usize) -> Node {
@@ -49,7 +49,7 @@ impl Node {
         self.children.get().is_some()
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn leaf_of(&self, key: Fingerprint) -> &Node {
         let mut node = self;
         while let Some(children) = node.children.get() {
@@ -114,7 +114,7 @@ impl Node {
 pub(super) struct Leaf {
     pub(super) table: Option<Arc<Table>>,
     /// By entry. Empty until one is needed.
-    holds: Vec<Option<Box<Hold>>>,
+    holds: Vec<Option<Box<SlowState>>>,
     pub(super) keys: usize,
     /// The entries that are not empty: the keys, and those that were removed.
     pub(super) filled: usize,
@@ -160,22 +160,22 @@ impl Leaf {
         key: Fingerprint,
         own: Option<Rule>,
         now: Nanos,
-        era: Era,
+        era: Generation,
     ) -> (usize, u64) {
         (self.keys, self.filled) = (self.keys + 1, self.filled + 1);
         let table = self.table();
         table.insert(key, own, |index| {
-            table.rule(index).start(table.body(index), now, scatter(era.0))
+            table.rule(index).start(table.body(index), now, era.scattered())
         })
     }
 
     #[inline]
-    pub(super) fn take_hold(&mut self, index: usize) -> Option<Box<Hold>> {
+    pub(super) fn take_hold(&mut self, index: usize) -> Option<Box<SlowState>> {
         self.holds.get_mut(index)?.take()
     }
 
     #[inline]
-    fn put_hold(&mut self, index: usize, hold: Option<Box<Hold>>) {
+    fn put_hold(&mut self, index: usize, hold: Option<Box<SlowState>>) {
         if hold.is_some() {
             if self.holds.is_empty() {
                 self.holds.resize_with(self.capacity(), || None);
@@ -193,20 +193,28 @@ impl Leaf {
         wakes: &mut Wakes,
         with: impl FnOnce(&mut Locked<'_>) -> R,
     ) -> R {
-        let mut kept = self.take_hold(index);
-        let table = self.table();
-        let site = Site {
-            word: table.word(index),
-            salt: 0,
-            body: table.body(index),
-            rule: table.rule(index),
-            clock: &keys.clock,
-            reading: Some(now),
-            seed: scatter(keys.era().0),
+        let (mut kept, mut passing) = (self.take_hold(index), None);
+        let (state, now) = match &mut kept {
+            Some(state) => (&mut **state, now),
+            None => {
+                (passing.insert(self.new_hold(index, keys)), now.max(keys.clock.read_in_order()))
+            }
         };
-        let out = site.hold(&mut kept, wakes, with);
-        self.put_hold(index, kept);
-        out
+        let table = self.table();
+        let answer =
+            with(&mut Locked::new(state, table.rule(index), table.body(index), now, wakes));
+        if !state.release(table.rule(index), table.word(index), |value| value) {
+            self.put_hold(index, kept.or_else(|| passing.map(Box::new)));
+        }
+        answer
+    }
+
+    pub(super) fn new_hold(&self, index: usize, keys: &Keys) -> SlowState {
+        SlowState::hold(
+            self.table().word(index),
+            |bits| bits,
+            keys.generations.current().scattered(),
+        )
     }
 
     /// When a cell may be forgotten, and the word that it has until something changes that.
@@ -250,7 +258,7 @@ impl Leaf {
         &mut self,
         from: &Table,
         entry: (usize, Fingerprint),
-        mut hold: Option<Box<Hold>>,
+        mut hold: Option<Box<SlowState>>,
         own: Option<Rule>,
         keys: &Keys,
         wakes: &mut Wakes,

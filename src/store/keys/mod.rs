@@ -22,14 +22,15 @@ use std::hash::Hash;
 
 use crossbeam_utils::CachePadded;
 
-use super::Era;
-use super::absent::Absent;
-use super::hold::Locked;
-use super::line::Wakes;
-use crate::algorithm::{Miss, Need, Rule, Step, family};
+use super::generation::Generations;
+use super::variant::Variant;
+use crate::algorithm::{Cell, Request, Retry, Rule, Turn};
+use crate::cell::{Locked, Wakes};
 use crate::clock::Clock;
+use crate::denied::Denied;
 use crate::policy::{Policy, PolicyError};
-use crate::sync::{Acquire, AtomicU64, Relaxed};
+use crate::status::Status;
+use crate::sync::{AtomicU64, Relaxed};
 use crate::units::Nanos;
 pub(crate) use fingerprint::Fingerprint;
 use fingerprint::Secret;
@@ -44,9 +45,9 @@ use tidy::Tidier;
 const TINY: bool = cfg!(ratesluice_loom);
 
 pub(crate) struct Keys {
-    pub(super) family: u8,
     secret: Secret,
-    clock: Clock,
+    pub(crate) clock: Clock,
+    pub(crate) generations: Generations,
     readers: Readers<Table>,
     root: Node,
     sizes: Sizes,
@@ -65,7 +66,7 @@ impl Keys {
         let rule = Rule::new(policy);
         let sizes = Sizes::new(&rule, max_keys)?;
         Ok(Keys {
-            family: rule.family(),
+            generations: Generations::default(),
             secret: Secret::new(),
             clock,
             readers: Readers::new(),
@@ -77,20 +78,9 @@ impl Keys {
         })
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn fingerprint<Q: Hash + ?Sized>(&self, key: &Q) -> Fingerprint {
         self.secret.fingerprint(key)
-    }
-
-    #[inline]
-    pub(crate) fn clock(&self) -> &Clock {
-        &self.clock
-    }
-
-    #[inline]
-    pub(super) fn era(&self) -> Era {
-        // Acquire: keeps the load before the booking that it dates.
-        Era(self.policies.era.load(Acquire))
     }
 
     /// The time, for use under a leaf's lock.
@@ -107,7 +97,7 @@ impl Keys {
         self.turned_away.load(Relaxed)
     }
 
-    pub(super) fn note_turned_away(&self) {
+    pub(crate) fn note_turned_away(&self) {
         self.turned_away.fetch_add(1, Relaxed);
     }
 
@@ -124,17 +114,18 @@ impl Keys {
     }
 
     #[inline(always)]
-    pub(super) fn attempt<S: Step>(
+    pub(crate) fn attempt<T>(
         &self,
+        variant: Variant,
         key: Fingerprint,
-        step: S,
         time: impl FnOnce(&Clock) -> Nanos,
-    ) -> Result<S::Out, Miss> {
+        operation: impl FnOnce(Cell<'_>, Nanos) -> Result<T, Retry>,
+    ) -> Result<T, Retry> {
         let node = self.root.leaf_of(key);
         let Some(table) = self.readers.read(&node.table) else {
-            return Err(if node.is_split() { Miss::Moving } else { Miss::NeedsLock });
+            return Err(if node.is_split() { Retry::RecheckClock } else { Retry::NeedsLock });
         };
-        if S::FAMILIES & family::BUCKET == 0 {
+        if !variant.is_bucket() {
             table.touch_stamps(key);
         }
         match table.find(key) {
@@ -143,49 +134,74 @@ impl Keys {
                 if self.tidier.is_due(now) {
                     self.tidy(now, false);
                 }
-                table.run(index, word, now, step)
+                let cell = table.cell(index, word);
+                variant.assert_kind(cell.kind);
+                operation(cell, now)
             }
-            Found::Nothing if table.is_moving() => Err(Miss::Moving),
-            Found::Nothing | Found::Held => Err(Miss::NeedsLock),
+            Found::Nothing if table.is_moving() => Err(Retry::RecheckClock),
+            Found::Nothing | Found::Held => Err(Retry::NeedsLock),
         }
     }
 
     /// Follows a key out of a table that is being rebuilt, so that the decision need not wait.
-    pub(super) fn follow<S: Step>(&self, key: Fingerprint, step: S) -> Result<S::Out, Miss> {
-        let old = self.readers.read(&self.root.leaf_of(key).table).ok_or(Miss::Raced)?;
-        let new = old.successor(key).ok_or(Miss::Raced)?;
+    pub(crate) fn follow<T>(
+        &self,
+        variant: Variant,
+        key: Fingerprint,
+        operation: impl Fn(Cell<'_>, Nanos) -> Result<T, Retry>,
+    ) -> Result<T, Retry> {
+        let mut found = false;
+        let time = |clock: &Clock| {
+            found = true;
+            clock.read_in_order()
+        };
+        match self.attempt(variant, key, time, &operation) {
+            Err(Retry::RecheckClock) if !found => {}
+            answer => return answer,
+        }
+        let old = self.readers.read(&self.root.leaf_of(key).table).ok_or(Retry::Raced)?;
+        let new = old.successor(key).ok_or(Retry::Raced)?;
         // The key may have been stored since the last look, and its copy not be final yet. Nothing
         // is stored in a table that has a successor, so this answer stands.
         if !matches!(old.find(key), Found::Nothing) {
-            return Err(Miss::Raced);
+            return Err(Retry::Raced);
         }
         match new.find(key) {
-            Found::Live(index, word) => new.run(index, word, self.clock.read_in_order(), step),
-            Found::Nothing if new.is_moving() => Err(Miss::Raced),
-            Found::Nothing | Found::Held => Err(Miss::NeedsLock),
+            Found::Live(index, word) => {
+                operation(new.cell(index, word), self.clock.read_in_order())
+            }
+            Found::Nothing if new.is_moving() => Err(Retry::Raced),
+            Found::Nothing | Found::Held => Err(Retry::NeedsLock),
         }
     }
 
-    pub(super) fn locked<R>(
+    pub(crate) fn locked<R>(
         &self,
         key: Fingerprint,
         need: Need,
         with: impl FnOnce(&mut Locked<'_>) -> R,
-    ) -> Result<R, Absent> {
+    ) -> Result<R, MissingKey> {
         self.with_entry(key, need, |leaf, place, wakes| {
             leaf.hold(place.index, place.now, self, wakes, with)
         })
     }
 
-    pub(super) fn run_locked<S: Step>(&self, key: Fingerprint, step: S) -> S::Out {
-        let run = |leaf: &mut Leaf, Place { index, new_word, now }, wakes: &mut Wakes| {
+    pub(crate) fn decide_locked(&self, key: Fingerprint, request: Request) -> Result<Turn, Denied> {
+        let run = |leaf: &mut Leaf, Stored { index, new_word, now }, wakes: &mut Wakes| {
             // A new cell has no waiters and no pause, so there is rarely a need to hold it.
             let table = leaf.table();
-            let at_once = new_word
-                .and_then(|word| table.run(index, table.word_as(index, word), now, step).ok());
-            at_once.unwrap_or_else(|| leaf.hold(index, now, self, wakes, |cell| cell.run(step)))
+            let at_once = new_word.and_then(|word| {
+                table.cell(index, table.word_as(index, word)).decide(now, request).ok()
+            });
+            at_once
+                .unwrap_or_else(|| leaf.hold(index, now, self, wakes, |cell| cell.decide(request)))
         };
-        self.with_entry(key, step.needs(), run).unwrap_or_else(|absent| absent.run(step))
+        let need = if request.most == 0 { Need::Nothing } else { Need::RoomFor(request.least) };
+        self.with_entry(key, need, run).unwrap_or_else(|missing| match request.least {
+            0 => Ok(Turn::default()),
+            cost if cost > missing.limit => Err(Denied::too_costly()),
+            _ => missing.room.map(|()| Turn::default()),
+        })
     }
 
     /// Runs `with` under the lock of the key's leaf, after storing the key if it needs that.
@@ -194,8 +210,8 @@ impl Keys {
         &self,
         key: Fingerprint,
         need: Need,
-        with: impl FnOnce(&mut Leaf, Place, &mut Wakes) -> R,
-    ) -> Result<R, Absent> {
+        with: impl FnOnce(&mut Leaf, Stored, &mut Wakes) -> R,
+    ) -> Result<R, MissingKey> {
         let mut wakes = Wakes::default();
         let (out, now) = loop {
             let (node, mut leaf) = self.root.lock_leaf_of(key);
@@ -208,11 +224,11 @@ impl Keys {
                     if node.is_split() {
                         continue;
                     }
-                    let (index, word) = leaf.insert(key, own, now, self.era());
+                    let (index, word) = leaf.insert(key, own, now, self.generations.current());
                     (index, Some(word))
                 }
             };
-            break (with(&mut leaf, Place { index, new_word, now }, &mut wakes), now);
+            break (with(&mut leaf, Stored { index, new_word, now }, &mut wakes), now);
         };
         if self.tidier.is_due(now) {
             self.tidy(now, true);
@@ -230,17 +246,19 @@ impl Keys {
         need: Need,
         now: Nanos,
         wakes: &mut Wakes,
-    ) -> Result<(), Absent> {
+    ) -> Result<(), MissingKey> {
         let rule = own.or(leaf.table.as_ref().map(|table| &table.rule));
-        let limit = rule.map_or_else(|| self.policy().limit(), Rule::limit);
+        let limit = rule.map_or_else(|| self.policy().limit(), |rule| rule.limit);
         match need {
             Need::Nothing => {
-                return Err(Absent { limit, room: self.check_quota(node, leaf, now, wakes) });
+                return Err(MissingKey { limit, room: self.check_quota(node, leaf, now, wakes) });
             }
-            Need::RoomFor(cost) if cost > limit => return Err(Absent { limit, room: Ok(()) }),
+            Need::RoomFor(cost) if cost.max(1) > limit => {
+                return Err(MissingKey { limit, room: Ok(()) });
+            }
             Need::RoomFor(_) => self.check_quota(node, leaf, now, wakes).map_err(|full| {
                 self.note_turned_away();
-                Absent { limit, room: Err(full) }
+                MissingKey { limit, room: Err(full) }
             })?,
             Need::Cell => node.note_churn(),
         }
@@ -251,9 +269,35 @@ impl Keys {
 }
 
 /// A key's place in its leaf's table.
-struct Place {
+struct Stored {
     index: usize,
     /// The word that the cell started with, if it was stored just now.
     new_word: Option<u64>,
     now: Nanos,
+}
+
+/// What a caller needs of a key that is not stored yet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Need {
+    /// It leaves a new key as it is.
+    Nothing,
+    /// A cell, if there is room and this cost can ever pass.
+    RoomFor(u64),
+    /// A cell, room or not: the caller cannot refuse.
+    Cell,
+}
+
+/// A key that is not stored, and was not given a cell.
+pub(crate) struct MissingKey {
+    limit: u64,
+    pub(crate) room: Result<(), Denied>,
+}
+
+impl MissingKey {
+    pub(crate) fn status(self) -> Status {
+        match self.room {
+            Ok(()) => Status::at(Nanos::ZERO, self.limit, self.limit, Some(Nanos::ZERO)),
+            Err(full) => Status::at(Nanos::ZERO, self.limit, 0, full.wait()),
+        }
+    }
 }

@@ -4,18 +4,15 @@
 
 use std::collections::HashMap;
 
-use crossbeam_utils::CachePadded;
-
 use super::{Fingerprint, Keys};
 use crate::algorithm::Rule;
+use crate::cell::{Locked, Wakes};
 use crate::policy::{Policy, PolicyError};
-use crate::store::Era;
-use crate::store::line::Wakes;
-use crate::sync::{AcqRel, Acquire, AtomicU64, Mutex, Release, lock};
+use crate::store::generation::Generation;
+use crate::sync::{Acquire, AtomicU64, Mutex, Release, lock};
 use crate::units::Nanos;
 
 pub(super) struct Policies {
-    pub(super) era: CachePadded<AtomicU64>,
     common: Mutex<(Policy, Rule)>,
     own: Mutex<HashMap<Fingerprint, Policy>>,
     /// The length of `own`, so that first calls need not share its lock while it is empty.
@@ -27,15 +24,14 @@ pub(super) struct Policies {
 #[derive(Default)]
 struct Voids {
     /// Those of every key under the store's policy, from before this era.
-    all: Era,
+    all: Generation,
     /// One key's, from before an era. The note is kept until the last of their turns has come.
-    by_key: HashMap<Fingerprint, (Era, Nanos)>,
+    by_key: HashMap<Fingerprint, (Generation, Nanos)>,
 }
 
 impl Policies {
     pub(super) fn new(policy: Policy) -> Policies {
         Policies {
-            era: CachePadded::default(),
             common: Mutex::new((policy, Rule::new(policy))),
             own: Mutex::default(),
             own_count: AtomicU64::new(0),
@@ -71,11 +67,7 @@ impl Policies {
 
     pub(super) fn heap_bytes(&self) -> usize {
         let own = lock(&self.own).capacity() * size_of::<(Fingerprint, Policy)>();
-        own + lock(&self.voids).by_key.capacity() * size_of::<(Fingerprint, Era, Nanos)>()
-    }
-
-    fn next_era(&self) -> Era {
-        Era(self.era.fetch_add(1, AcqRel) + 1)
+        own + lock(&self.voids).by_key.capacity() * size_of::<(Fingerprint, Generation, Nanos)>()
     }
 }
 
@@ -116,13 +108,12 @@ impl Keys {
         let (table, own) = (leaf.table().clone(), policy.map(Rule::new));
         if table.own_rule(index) != own.as_ref() {
             // An entry's rule never changes, so the cell moves to another.
-            let turns_until = leaf.hold(index, self.now(), self, &mut wakes, |cell| {
-                // Or a reservation could be made between this and the move.
-                cell.keep = true;
-                cell.turns_until()
-            });
-            let hold = leaf.take_hold(index);
-            leaf.receive(&table, (index, key), hold, own, self, &mut wakes);
+            let mut state =
+                leaf.take_hold(index).unwrap_or_else(|| leaf.new_hold(index, self).into());
+            let (rule, body) = (table.rule(index), table.body(index));
+            let turns_until =
+                Locked::new(&mut state, rule, body, self.now(), &mut wakes).turns_until();
+            leaf.receive(&table, (index, key), Some(state), own, self, &mut wakes);
             leaf.keys -= 1;
             self.void(key, turns_until);
             node.note_churn();
@@ -131,8 +122,8 @@ impl Keys {
 
     /// Begins a new era, under the key's lock. If it has turns to come before `turns_until`, they
     /// can no longer be cancelled.
-    pub(in crate::store) fn void(&self, key: Fingerprint, turns_until: Option<Nanos>) {
-        let era = self.policies.next_era();
+    pub(crate) fn void(&self, key: Fingerprint, turns_until: Option<Nanos>) {
+        let era = self.generations.advance();
         let Some(until) = turns_until else { return };
         let (by_key, now) = (&mut lock(&self.policies.voids).by_key, self.clock.read());
         if by_key.len() == by_key.capacity() {
@@ -147,10 +138,10 @@ impl Keys {
 
     pub(super) fn void_all(&self) {
         let mut voids = lock(&self.policies.voids);
-        voids.all = self.policies.next_era();
+        voids.all = self.generations.advance();
     }
 
-    pub(in crate::store) fn voided_since(&self, key: Fingerprint, era: Era) -> bool {
+    pub(crate) fn voided_since(&self, key: Fingerprint, era: Generation) -> bool {
         let follows_the_store = self.policies.own_policy(key).is_none();
         let voids = lock(&self.policies.voids);
         (follows_the_store && voids.all > era)

@@ -16,8 +16,9 @@ use std::sync::Arc;
 use crossbeam_utils::CachePadded;
 
 use super::TINY;
-use crate::seat;
-use crate::sync::{Acquire, AtomicU64, Mutex, OnceLock, Relaxed, Release, SeqCst, fence, lock};
+use crate::sync::{
+    Acquire, AtomicU64, Mutex, OnceLock, Relaxed, Release, SeqCst, fence, lock, thread_index,
+};
 
 const NOTHING: u64 = 0;
 
@@ -58,14 +59,14 @@ impl Slots {
         Slots { slots: (0..count).map(|_| CachePadded::default()).collect(), more: OnceLock::new() }
     }
 
-    #[inline(always)]
+    #[inline]
     fn of_this_thread(&self) -> Option<&Slot> {
-        self.slots.get(seat::if_taken()).map(Deref::deref).or_else(|| self.of_later_seat())
+        self.slots.get(thread_index::if_taken()).map(Deref::deref).or_else(|| self.of_later_seat())
     }
 
     #[inline(never)]
     fn of_later_seat(&self) -> Option<&Slot> {
-        let (mut run, mut seat) = (self, seat::take()?);
+        let (mut run, mut seat) = (self, thread_index::take()?);
         while seat >= run.slots.len() {
             seat -= run.slots.len();
             run = run.more.get_or_init(|| Box::new(Slots::new(2 * run.slots.len())));
@@ -93,7 +94,7 @@ impl<T> Readers<T> {
     }
 
     /// The published value. It is `None` also if this thread is ending, or is already reading.
-    #[inline(always)]
+    #[inline]
     pub(super) fn read<'a>(&'a self, published: &'a Published<T>) -> Option<Reading<'a, T>> {
         let slot = self.slots.of_this_thread().filter(|slot| slot.busy.load(Relaxed) == 0)?;
         // Acquire: the value was built before it was published.
@@ -152,7 +153,7 @@ pub(super) struct Reading<'a, T> {
 impl<T> Deref for Reading<'_, T> {
     type Target = T;
 
-    #[inline(always)]
+    #[inline]
     fn deref(&self) -> &T {
         // SAFETY: `read` found the address published after the fence behind the slot's last store.
         // Whoever replaces it after that finds it in the slot, and keeps the value alive until the
@@ -163,7 +164,7 @@ impl<T> Deref for Reading<'_, T> {
 }
 
 impl<T> Drop for Reading<'_, T> {
-    #[inline(always)]
+    #[inline]
     fn drop(&mut self) {
         self.slot.busy.store(0, Relaxed);
         if !self.linger {

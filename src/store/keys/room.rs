@@ -11,10 +11,10 @@ use super::leaf::{Leaf, Node};
 use super::table::Table;
 use super::{Fingerprint, Keys, TINY};
 use crate::algorithm::Rule;
+use crate::cell::SlowState;
+use crate::cell::Wakes;
 use crate::denied::{Denied, Reason};
 use crate::policy::PolicyError;
-use crate::store::hold::Hold;
-use crate::store::line::Wakes;
 use crate::sync::Relaxed;
 use crate::units::Nanos;
 
@@ -43,8 +43,9 @@ impl Sizes {
         if max_keys == Some(0) {
             return Err(PolicyError::new("max_keys is 0, and must be at least 1"));
         }
-        let held_bytes = if rule.always_locks() { size_of::<Hold>() + LOG_BYTES } else { 0 };
-        let bytes = Table::entry_bytes(rule.layout()) + held_bytes;
+        let held_bytes =
+            if rule.kind.always_locks() { size_of::<SlowState>() + LOG_BYTES } else { 0 };
+        let bytes = Table::entry_bytes(rule.kind.layout()) + held_bytes;
         Ok(Sizes {
             // At its quota a table has two entries for each of `max_keys`. The trie takes up to 4%.
             max_keys: max_keys.unwrap_or(DEFAULT_BYTES / 100 * 96 / (2 * bytes)),
@@ -79,7 +80,7 @@ fn has_space(leaf: &Leaf) -> bool {
 
 impl Keys {
     /// A credit can make a key idle sooner than its leaf expects.
-    pub(in crate::store) fn note_credit(&self, key: Fingerprint) {
+    pub(crate) fn note_credit(&self, key: Fingerprint) {
         self.root.leaf_of(key).note_churn();
     }
 
@@ -180,7 +181,7 @@ impl Keys {
         }
         // A small root is not worth tidying, unless its keys have logs, which may be of any size.
         let large = leaves[0].capacity() * self.sizes.entry_bytes > 2 * LEAF_BYTES;
-        if count > 1 || (node.depth == 0 && (large || rule.always_locks())) {
+        if count > 1 || (node.depth == 0 && (large || rule.kind.always_locks())) {
             self.tidier.start();
         }
         if count > 1 {

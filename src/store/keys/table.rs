@@ -12,9 +12,8 @@
 use std::sync::{Arc, Weak};
 
 use super::{Fingerprint, TINY};
-use crate::algorithm::step::ClearAt;
-use crate::algorithm::{Body, Layout, Miss, Rule, State, Step, Word};
-use crate::store::hold::HELD;
+use crate::algorithm::{Body, Cell, Layout, Rule, Word};
+use crate::cell::HELD;
 use crate::sync::{AcqRel, Acquire, AtomicU64, OnceLock, Relaxed, Release, zeroed};
 use crate::units::{Nanos, mul_high};
 
@@ -57,7 +56,7 @@ impl Table {
     }
 
     pub(super) fn new(rule: Rule, capacity: usize) -> Table {
-        let layout = rule.layout();
+        let layout = rule.kind.layout();
         let (groups, slack) =
             (capacity.div_ceil(LANES), if LANES > 1 { LINE / size_of::<u64>() - 1 } else { 0 });
         let group_words = LANES * (2 + layout.stamps);
@@ -84,28 +83,28 @@ impl Table {
         size_of::<Table>() + self.capacity() * Table::entry_bytes(self.layout) + own_rules
     }
 
-    #[inline(always)]
+    #[inline]
     fn start(&self, group: usize) -> usize {
         self.origin + group * self.group_words
     }
 
     /// A group's fingerprints, then its words.
-    #[inline(always)]
+    #[inline]
     fn group(&self, group: usize) -> &[AtomicU64] {
         &self.words[self.start(group)..self.start(group) + 2 * LANES]
     }
 
-    #[inline(always)]
+    #[inline]
     fn mark(&self, index: usize) -> &AtomicU64 {
         &self.group(index / LANES)[index % LANES]
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn word(&self, index: usize) -> &AtomicU64 {
         &self.group(index / LANES)[LANES + index % LANES]
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn body(&self, index: usize) -> Body<'_> {
         // With no panic to keep, the compiler leaves all this out of a bucket's decision.
         fn part(words: &[AtomicU64], start: usize, count: usize) -> &[AtomicU64] {
@@ -122,24 +121,24 @@ impl Table {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn own_rule(&self, index: usize) -> Option<&Rule> {
         self.own_rules.get()?[index].get().map(Box::as_ref)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn rule(&self, index: usize) -> &Rule {
         self.own_rule(index).unwrap_or(&self.rule)
     }
 
     /// The key's own group, by the high bits, since the trie has used the low ones.
-    #[inline(always)]
+    #[inline]
     fn home(&self, key: Fingerprint) -> usize {
         mul_high(key.0, self.groups as u64) as usize
     }
 
     /// Starts to fetch a window's stamps, so that their cache miss overlaps with the entry's.
-    #[inline(always)]
+    #[inline]
     pub(super) fn touch_stamps(&self, key: Fingerprint) {
         if let Some(stamp) =
             self.words.get(self.start(self.home(key)) + 2 * LANES).filter(|_| LANES > 1)
@@ -150,7 +149,7 @@ impl Table {
 
     /// The first entry on the key's path that is marked `wanted`, and its word. A path ends at an
     /// empty entry, and a table is never full.
-    #[inline(always)]
+    #[inline]
     fn probe(&self, key: Fingerprint, wanted: u64) -> Option<(usize, &AtomicU64)> {
         let mut at = self.home(key);
         loop {
@@ -171,17 +170,17 @@ impl Table {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn index_of(&self, key: Fingerprint) -> Option<usize> {
         self.probe(key, key.0).map(|(index, _)| index)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn find(&self, key: Fingerprint) -> Found<'_> {
         let Some((index, word)) = self.probe(key, key.0) else { return Found::Nothing };
         // Acquire: the ring that goes with this value, or the copy that replaced it, is visible.
         match word.load(Acquire) {
-            seen if seen < GONE => Found::Live(index, Word::shared(word, seen, 0)),
+            seen if seen < GONE => Found::Live(index, Word::shared(word, seen, seen)),
             HELD => Found::Held,
             _ => Found::Nothing,
         }
@@ -190,18 +189,12 @@ impl Table {
     /// The entry's word, which was `seen`.
     #[inline]
     pub(super) fn word_as(&self, index: usize, seen: u64) -> Word<'_> {
-        Word::shared(self.word(index), seen, 0)
+        Word::shared(self.word(index), seen, seen)
     }
 
-    #[inline(always)]
-    pub(super) fn run<S: Step>(
-        &self,
-        index: usize,
-        word: Word<'_>,
-        now: Nanos,
-        step: S,
-    ) -> Result<S::Out, Miss> {
-        self.rule(index).run(State { word, body: self.body(index), log: None }, now, step)
+    #[inline]
+    pub(super) fn cell<'a>(&'a self, index: usize, word: Word<'a>) -> Cell<'a> {
+        Cell::new(self.rule(index), word, self.body(index))
     }
 
     #[inline]
@@ -254,8 +247,9 @@ impl Table {
     pub(super) fn idle_at(&self, index: usize) -> (Nanos, u64) {
         loop {
             let seen = self.word(index).load(Acquire);
-            if let Ok(at) = self.run(index, self.word_as(index, seen), Nanos::ZERO, ClearAt) {
-                return (at, seen);
+            let cell = self.cell(index, self.word_as(index, seen));
+            if let Ok(at) = cell.inspect(|ledger| ledger.clear_at()) {
+                return (at.unwrap_or(Nanos::MAX), seen);
             }
         }
     }

@@ -9,7 +9,7 @@ use crossbeam_utils::CachePadded;
 
 use super::leaf::{Leaf, Node};
 use super::{Fingerprint, Keys};
-use crate::store::line::Wakes;
+use crate::cell::Wakes;
 use crate::sync::{AtomicU64, Mutex, Relaxed};
 use crate::units::Nanos;
 
@@ -57,7 +57,7 @@ impl Tidier {
         Nanos(self.forgot_at.load(Relaxed))
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn is_due(&self, now: Nanos) -> bool {
         now.0 >= self.due.load(Relaxed)
     }

@@ -3,15 +3,15 @@
 use std::sync::Barrier;
 use std::thread;
 
-use ratesluice::Keyed;
+use ratesluice::{Algorithm, Keyed};
 
 use super::{spend, table};
 use crate::gate::per_second;
-use crate::support::{ALGORITHMS, policy, secs};
+use crate::support::{policy, secs};
 
 #[test]
 fn keys_are_independent() {
-    for algorithm in ALGORITHMS {
+    for algorithm in Algorithm::ALL {
         let (keyed, _) = table(per_second(algorithm, 10), 100);
         keyed.key(&1).try_acquire(10).unwrap();
         keyed.key(&2).pause(secs(1));
@@ -54,7 +54,7 @@ fn keys_that_differ_in_one_byte_or_only_in_length_are_told_apart() {
 #[test]
 fn racing_first_calls_and_growth_grant_each_key_once() {
     const KEYS: u64 = 5_000;
-    for algorithm in ALGORITHMS {
+    for algorithm in Algorithm::ALL {
         let (keyed, clock) = table(per_second(algorithm, 1), KEYS as usize);
         for round in 0..3 {
             // Half of the keys were known in the last round, so reuse races too.

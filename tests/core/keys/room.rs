@@ -3,15 +3,15 @@
 use std::thread;
 use std::time::Duration;
 
-use ratesluice::{Reason, acquire_all_blocking, try_acquire_all};
+use ratesluice::{Algorithm, Reason, acquire_all_blocking, try_acquire_all};
 
 use super::{spend, table};
 use crate::gate::{per_second, refusal};
-use crate::support::{ALGORITHMS, eventually, ms, policy, secs};
+use crate::support::{eventually, ms, policy, secs};
 
 #[test]
 fn looking_at_an_unknown_key_stores_nothing() {
-    for algorithm in ALGORITHMS {
+    for algorithm in Algorithm::ALL {
         let (keyed, _) = table(per_second(algorithm, 10), 1_000);
         let empty = keyed.memory_bytes();
         for key in (0..10_000).map(|key| keyed.key(&key)) {
@@ -37,7 +37,7 @@ fn a_flood_of_new_keys_does_not_free_one_that_owes() {
 
 #[test]
 fn a_flood_does_not_free_a_pause_a_reservation_or_an_own_policy() {
-    for algorithm in ALGORITHMS {
+    for algorithm in Algorithm::ALL {
         let (keyed, clock) = table(per_second(algorithm, 10), 50);
         keyed.key(&0).pause(secs(100));
         keyed.key(&1).pause(secs(100));
@@ -54,7 +54,7 @@ fn a_flood_does_not_free_a_pause_a_reservation_or_an_own_policy() {
 
 #[test]
 fn there_is_room_for_max_keys_and_at_most_twice_that() {
-    for algorithm in ALGORITHMS {
+    for algorithm in Algorithm::ALL {
         for max_keys in [1, 2, 7, 100, 3_000] {
             let (keyed, _) = table(per_second(algorithm, 10), max_keys);
             let (promised, flood) = (max_keys as u64, max_keys as u64 * 4);
@@ -72,7 +72,7 @@ fn there_is_room_for_max_keys_and_at_most_twice_that() {
 
 #[test]
 fn a_full_table_gives_a_new_key_a_wait_while_known_keys_work_on() {
-    for algorithm in ALGORITHMS {
+    for algorithm in Algorithm::ALL {
         let (keyed, clock) = table(per_second(algorithm, 10), 20);
         let grant = keyed.key(&0).try_acquire(10).unwrap();
         spend(&keyed, 1..1_000);
@@ -104,7 +104,7 @@ fn a_stack_refused_for_want_of_room_charges_nothing() {
 
 #[test]
 fn pause_and_settle_hold_even_in_a_full_table() {
-    for algorithm in ALGORITHMS {
+    for algorithm in Algorithm::ALL {
         let (keyed, clock) = table(per_second(algorithm, 10), 4);
         let unsettled =
             Vec::from_iter((100..200).map(|key| keyed.key(&key).try_acquire(0).unwrap()));
@@ -122,7 +122,7 @@ fn pause_and_settle_hold_even_in_a_full_table() {
 
 #[test]
 fn the_room_of_keys_that_owe_nothing_is_reused_unasked() {
-    for algorithm in ALGORITHMS {
+    for algorithm in Algorithm::ALL {
         for max_keys in [1, 10, 1_000] {
             let (keyed, clock) = table(per_second(algorithm, 10), max_keys as usize);
             for round in 0..12 {
@@ -139,7 +139,7 @@ fn the_room_of_keys_that_owe_nothing_is_reused_unasked() {
 
 #[test]
 fn the_room_of_keys_that_were_reset_or_credited_is_reused_at_once() {
-    for algorithm in ALGORITHMS {
+    for algorithm in Algorithm::ALL {
         let (keyed, _) = table(per_second(algorithm, 10), 8);
         for key in 0..500 {
             let grant = keyed.key(&key).try_acquire(10).unwrap();
@@ -150,7 +150,7 @@ fn the_room_of_keys_that_were_reset_or_credited_is_reused_at_once() {
 
 #[test]
 fn a_late_credit_does_not_reach_the_key_that_took_over_its_room() {
-    for algorithm in ALGORITHMS {
+    for algorithm in Algorithm::ALL {
         let (keyed, clock) = table(per_second(algorithm, 10), 4);
         let grants = Vec::from_iter((0..4).map(|key| keyed.key(&key).try_acquire(10).unwrap()));
         clock.advance(secs(2));
@@ -162,7 +162,7 @@ fn a_late_credit_does_not_reach_the_key_that_took_over_its_room() {
 
 #[test]
 fn a_waiting_stack_of_more_new_keys_than_fit_is_refused() {
-    for algorithm in ALGORITHMS {
+    for algorithm in Algorithm::ALL {
         for (max_keys, known, new) in [(1, 0, 2), (2, 2, 2), (100, 0, 201)] {
             let (keyed, _) = table(per_second(algorithm, 1), max_keys);
             spend(&keyed, 0..known);

@@ -15,6 +15,7 @@ use num_traits::{ToPrimitive, Zero};
 use ratesluice::{Policy, Reason};
 
 use crate::random::is_bucket;
+use crate::support::long_ns;
 use bucket::Bucket;
 use window::Window;
 
@@ -88,7 +89,7 @@ impl Model {
     }
 
     fn until(&self, instant: Exact) -> Duration {
-        Duration::from_nanos_u128((instant - &self.now).ceil().to_u128().unwrap())
+        long_ns((instant - &self.now).ceil().to_u128().unwrap())
     }
 
     /// The time until `cost` passes, or `None` if it never does.

@@ -6,10 +6,12 @@ mod waiting;
 use std::thread;
 use std::time::Duration;
 
-use ratesluice::{Claim, Keyed, ManualClock, Reason, acquire_all_blocking, try_acquire_all};
+use ratesluice::{
+    Algorithm, Claim, Keyed, ManualClock, Reason, acquire_all_blocking, try_acquire_all,
+};
 
 use crate::gate::{Gate, on, on_every_policy, on_every_policy_but_leaky, per_second, refusal};
-use crate::support::{ALGORITHMS, eventually, ms, policy, secs};
+use crate::support::{eventually, ms, policy, secs};
 
 fn limiter(text: &str, clock: &ManualClock) -> Gate {
     Gate::plain(policy(text), clock)
@@ -97,7 +99,7 @@ fn claims_on_different_keys_or_stores_do_not_add_up() {
 
 #[test]
 fn racing_stacks_never_over_admit() {
-    for algorithm in ALGORITHMS {
+    for algorithm in Algorithm::ALL {
         let clock = ManualClock::new();
         let (a, b) = (
             Gate::plain(per_second(algorithm, 3_000), &clock),

@@ -11,7 +11,7 @@ use crate::units::saturate;
 
 /// Wakers to call once the lock is released: waking, or dropping a waker, can run any code.
 #[derive(Default)]
-pub(super) struct Wakes(Vec<Waker>);
+pub(crate) struct Wakes(Vec<Waker>);
 
 impl Drop for Wakes {
     #[inline]
@@ -28,12 +28,12 @@ struct Place {
 }
 
 #[derive(Default)]
-pub(super) struct Line {
+pub(super) struct Queue {
     places: BTreeMap<u64, Place>,
     cost: u128,
 }
 
-impl Line {
+impl Queue {
     #[inline]
     pub(super) fn is_empty(&self) -> bool {
         self.places.is_empty()
@@ -43,7 +43,7 @@ impl Line {
         self.places.contains_key(&ticket)
     }
 
-    /// Whether no one is ahead of `ticket`, be it in the line or not.
+    /// Whether no one is ahead of `ticket`, be it in the queue or not.
     pub(super) fn is_first(&self, ticket: u64) -> bool {
         self.places.first_key_value().is_none_or(|(&first, _)| ticket <= first)
     }
@@ -70,7 +70,7 @@ impl Line {
         }
     }
 
-    /// Gives up a place, and hands the front of the line on if that was it. The caller drops the
+    /// Gives up a place, and hands the front of the queue on if that was it. The caller drops the
     /// waker after the lock.
     pub(super) fn leave(&mut self, ticket: u64, wakes: &mut Wakes) -> Option<Waker> {
         let place = self.places.remove(&ticket)?;

@@ -3,20 +3,20 @@
 use std::fmt;
 use std::time::Duration;
 
-const SECOND: u128 = 1_000_000_000;
-pub(crate) const DAY: Duration = Duration::from_hours(24);
+pub(super) const SECOND: u128 = 1_000_000_000;
+pub(super) const DAY: Duration = Duration::from_secs(86_400);
 
 /// A unit of time in a rate's text.
-pub(crate) struct Unit {
-    pub(crate) symbol: &'static str,
-    pub(crate) nanos: u128,
+pub(super) struct Unit {
+    pub(super) symbol: &'static str,
+    pub(super) nanos: u128,
     /// The other spellings that parsing takes, in the singular.
-    pub(crate) aliases: &'static [&'static str],
+    pub(super) aliases: &'static [&'static str],
 }
 
 /// Every unit, longest first.
 #[rustfmt::skip]
-pub(crate) const UNITS: [Unit; 7] = [
+pub(super) const UNITS: [Unit; 7] = [
     Unit { symbol: "day", nanos: 86_400 * SECOND, aliases: &["d"] },
     Unit { symbol: "h", nanos: 3_600 * SECOND, aliases: &["hr", "hour"] },
     Unit { symbol: "min", nanos: 60 * SECOND, aliases: &["minute"] },
@@ -59,12 +59,12 @@ impl Rate {
 
     /// `n` a minute.
     pub const fn per_minute(n: u64) -> Rate {
-        Rate::new(n, Duration::from_mins(1))
+        Rate::new(n, Duration::from_secs(60))
     }
 
     /// `n` an hour.
     pub const fn per_hour(n: u64) -> Rate {
-        Rate::new(n, Duration::from_hours(1))
+        Rate::new(n, Duration::from_secs(3_600))
     }
 
     /// `n` in 24 hours.
@@ -94,7 +94,7 @@ impl fmt::Display for Rate {
 }
 
 /// `period` as text, such as `90s`.
-pub(crate) fn period_text(period: Duration) -> String {
+pub(super) fn period_text(period: Duration) -> String {
     let (length, unit) = in_whole_units(period);
     format!("{length}{unit}")
 }

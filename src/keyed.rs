@@ -1,7 +1,5 @@
 //! One limit for each key.
 
-mod key;
-
 use std::borrow::Borrow;
 use std::fmt;
 use std::hash::Hash;
@@ -9,9 +7,10 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use crate::clock::Clock;
+use crate::handle::Handle;
+use crate::key::Key;
 use crate::policy::{Policy, PolicyError};
-use crate::store::Keys;
-pub use key::Key;
+use crate::store::CellStore;
 
 /// No key is ever stored, so `K` has no say in `Send` and `Sync`.
 type KeyType<K> = PhantomData<fn() -> Box<K>>;
@@ -35,7 +34,7 @@ type KeyType<K> = PhantomData<fn() -> Box<K>>;
 ///
 /// A known key is as lock-free as a [`Limiter`](crate::Limiter), also while the table grows. The
 /// first call of a key, or of a thread, may lock and allocate.
-pub struct Keyed<K: ?Sized>(Arc<Keys>, KeyType<K>);
+pub struct Keyed<K: ?Sized>(Arc<CellStore>, KeyType<K>);
 
 impl<K: Hash + ?Sized> Keyed<K> {
     /// A keyed limiter on the system clock.
@@ -61,7 +60,7 @@ impl<K: Hash + ?Sized> Keyed<K> {
     where
         K: Borrow<Q>,
     {
-        Key::new(&self.0, key)
+        Key(Handle { store: &self.0, key: self.0.keys().fingerprint(key) })
     }
 }
 
@@ -80,14 +79,14 @@ impl<A: Hash, B: Hash> Keyed<(A, B)> {
         A: Borrow<P>,
         B: Borrow<Q>,
     {
-        Key::new(&self.0, &(first, second))
+        Key(Handle { store: &self.0, key: self.0.keys().fingerprint(&(first, second)) })
     }
 }
 
 impl<K: ?Sized> Keyed<K> {
     /// The policy of every key that has none of its own.
     pub fn policy(&self) -> Policy {
-        self.0.policy()
+        self.0.keys().policy()
     }
 
     /// Changes the policy of every key that has none of its own, by the rules of
@@ -104,7 +103,7 @@ impl<K: ?Sized> Keyed<K> {
 
     /// How many keys are stored: all that owe, and some that no longer do.
     pub fn len(&self) -> usize {
-        self.0.len()
+        self.0.keys().len()
     }
 
     /// Whether no key is stored.
@@ -114,17 +113,17 @@ impl<K: ?Sized> Keyed<K> {
 
     /// How many keys that owe there is always room for.
     pub fn max_keys(&self) -> usize {
-        self.0.max_keys()
+        self.0.keys().max_keys()
     }
 
     /// About how much memory the stored keys take.
     pub fn memory_bytes(&self) -> usize {
-        self.0.memory_bytes()
+        self.0.keys().memory_bytes()
     }
 
     /// How many calls have been refused with [`TooManyKeys`](crate::Reason::TooManyKeys).
     pub fn turned_away(&self) -> u64 {
-        self.0.turned_away()
+        self.0.keys().turned_away()
     }
 
     /// The same table, for keys of another type.
@@ -174,8 +173,14 @@ impl<K: ?Sized> KeyedBuilder<K> {
 
     /// The keyed limiter, or what is wrong with its policy or size.
     pub fn build(self) -> Result<Keyed<K>, PolicyError> {
-        let keys = Keys::new(self.policy, self.clock.unwrap_or_default(), self.max_keys)?;
-        Ok(Keyed(Arc::new(keys), PhantomData))
+        let store = CellStore::keyed(self.policy, self.clock.unwrap_or_default(), self.max_keys)?;
+        Ok(Keyed(store, PhantomData))
+    }
+}
+
+impl<K: ?Sized> Clone for KeyedBuilder<K> {
+    fn clone(&self) -> KeyedBuilder<K> {
+        KeyedBuilder { clock: self.clock.clone(), ..*self }
     }
 }
 

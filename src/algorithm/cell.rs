@@ -1,0 +1,93 @@
+//! The three operations on a cell, and the one place that chooses among the algorithms.
+
+use super::leaky_bucket::LeakyBucket;
+use super::ledger::{self, Ledger};
+use super::request::{Adjustment, Receipt, Request, Retry, Turn};
+use super::ring::Body;
+use super::rule::{Kind, Rule};
+use super::sliding_log::{Log, SlidingLog};
+use super::sliding_window::Window;
+use super::token_bucket::{Bucket, TokenBucket};
+use super::weighted_window::WeightedWindow;
+use super::word::Word;
+use crate::denied::Denied;
+use crate::units::Nanos;
+
+/// One reading of one limit's state, with the parts of its [`Rule`].
+pub(crate) struct Cell<'a> {
+    pub(crate) kind: &'a Kind,
+    pub(crate) limit: u64,
+    pub(crate) bucket: Bucket,
+    pub(crate) word: Word<'a>,
+    pub(crate) body: Body<'a>,
+    /// Present under the cell's lock.
+    pub(crate) log: Option<&'a mut Log>,
+}
+
+/// Evaluates `$body` with the cell's own kind of [`Ledger`]. A closure could not take each type.
+macro_rules! with_ledger {
+    ($cell:expr, |$ledger:pat_param| $body:expr) => {{
+        let Cell { kind, limit, bucket, word, body, log } = $cell;
+        match kind {
+            Kind::TokenBucket => {
+                let $ledger = TokenBucket { bucket, word };
+                $body
+            }
+            Kind::LeakyBucket => {
+                let $ledger = LeakyBucket(TokenBucket { bucket, word });
+                $body
+            }
+            Kind::Window(grid) => {
+                let $ledger = Window::read(grid, limit, word, body);
+                $body
+            }
+            Kind::WeightedWindow(grid) => {
+                let $ledger = WeightedWindow::read(grid, limit, word, body);
+                $body
+            }
+            Kind::SlidingLog(period) => {
+                let log = log.ok_or(Retry::NeedsLock)?;
+                let $ledger = SlidingLog { period: *period, limit, log };
+                $body
+            }
+        }
+    }};
+}
+
+impl<'a> Cell<'a> {
+    #[inline]
+    pub(crate) fn new(rule: &'a Rule, word: Word<'a>, body: Body<'a>) -> Cell<'a> {
+        Cell { kind: &rule.kind, limit: rule.limit, bucket: rule.bucket, word, body, log: None }
+    }
+
+    /// Answers a request, and books it if it passes.
+    #[inline(always)]
+    pub(crate) fn decide(
+        self,
+        now: Nanos,
+        request: Request,
+    ) -> Result<Result<Turn, Denied>, Retry> {
+        with_ledger!(self, |mut ledger| ledger::decide(&mut ledger, now, request))
+    }
+
+    /// What `read` finds, from a state that held still meanwhile.
+    #[inline(always)]
+    pub(crate) fn inspect<T>(self, read: impl FnOnce(&dyn Ledger) -> T) -> Result<T, Retry> {
+        with_ledger!(self, |ledger| {
+            let found = read(&ledger);
+            ledger.confirm().map(|()| found)
+        })
+    }
+
+    /// Changes what is owed. Only a new booking has a receipt that means anything.
+    pub(crate) fn adjust(self, now: Nanos, adjustment: Adjustment) -> Result<Receipt, Retry> {
+        with_ledger!(self, |mut ledger| match adjustment {
+            Adjustment::Book { cost, wait } => return ledger.book(now, wait, cost),
+            Adjustment::Charge(amount) => ledger.charge(now, amount),
+            Adjustment::Credit(receipt, amount) => ledger.credit(receipt, amount),
+            Adjustment::Cancel(booking) => ledger.cancel(booking),
+            Adjustment::Reset => ledger.reset(now),
+        })?;
+        Ok(Receipt::default())
+    }
+}

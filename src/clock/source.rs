@@ -1,0 +1,185 @@
+//! The choice among the sources of time.
+
+use std::fmt;
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
+
+use super::coarse::{StoredTime, Ticker};
+use super::cpu;
+use super::manual::{ManualClock, Sleeper, Sleepers};
+use super::system::{Os, Tsc};
+use crate::sync::Acquire;
+use crate::units::Nanos;
+
+/// Where a limiter gets the time. Windows and slots count from the clock's zero.
+///
+/// ```
+/// use ratesluice::{Clock, Limiter};
+/// use std::time::Duration;
+///
+/// let clock = Clock::coarse(Duration::from_millis(1));
+/// let limiter = Limiter::builder("1000/s".parse()?).clock(clock).build()?;
+/// limiter.try_acquire(1)?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone)]
+pub struct Clock(Source);
+
+// A plain tag is quicker to test than a niche.
+#[derive(Clone)]
+#[repr(u8)]
+enum Source {
+    Tsc(Tsc),
+    Stored(StoredTime, Keeper),
+    Os(&'static Os),
+    #[cfg(feature = "tokio")]
+    Tokio(tokio::time::Instant),
+}
+
+/// Who moves a stored time.
+#[derive(Clone)]
+enum Keeper {
+    Ticker(Arc<Ticker>),
+    Hand(Arc<Sleepers>),
+}
+
+/// How a waiter gets woken at an instant of its clock.
+pub(crate) enum Alarm {
+    /// The waiter must sleep this long.
+    After(Duration),
+    /// The clock will wake it, unless this is dropped first.
+    Set(#[expect(dead_code, reason = "held for its drop")] Sleeper),
+}
+
+impl Clock {
+    /// The default: the CPU's time-stamp counter where the kernel trusts it, else the system's
+    /// monotonic clock.
+    ///
+    /// Its zero is the UTC midnight before its first use in the process, so fixed windows that divide
+    /// a day follow the calendar. After that it ignores the wall clock. The first use calibrates the
+    /// counter, which takes about a millisecond, and at worst 200.
+    pub fn system() -> Clock {
+        Clock(Tsc::trusted().map_or_else(|| Source::Os(Os::get()), Source::Tsc))
+    }
+
+    /// The system clock, read by a background thread once per `tick`, so that a decision reads only
+    /// memory. Each policy's bound loosens by how stale the reading is: a tick, or more on a
+    /// machine too busy to run the thread. Waiting calls make up at most 2 ms of each tick, so to
+    /// pace with a small burst, keep the tick shorter than that.
+    ///
+    /// The thread runs until the last clone of this clock, and the last limiter on it, is dropped.
+    /// With a zero `tick`, or if no thread can be started, this is [`Clock::system`].
+    pub fn coarse(tick: Duration) -> Clock {
+        let exact = Clock::system();
+        let source = exact.clone();
+        match Ticker::start(move || source.read(), tick) {
+            Some((time, ticker)) => Clock(Source::Stored(time, Keeper::Ticker(Arc::new(ticker)))),
+            None => exact,
+        }
+    }
+
+    /// tokio's clock, which tests can pause. Its zero is the moment of this call.
+    #[cfg(feature = "tokio")]
+    pub fn tokio() -> Clock {
+        Clock(Source::Tokio(tokio::time::Instant::now()))
+    }
+
+    /// The time since this clock's zero.
+    #[inline]
+    pub fn now(&self) -> Duration {
+        self.read().into()
+    }
+
+    #[inline(always)]
+    pub(crate) fn read(&self) -> Nanos {
+        match &self.0 {
+            Source::Tsc(tsc) => tsc.read(),
+            // Acquire: what was done before a manual clock moved is seen with the new time.
+            Source::Stored(time, _) => Nanos(time.load(Acquire)),
+            _ => self.read_slowly(),
+        }
+    }
+
+    /// A reading that is no older than anything this thread has loaded. A plain one may be, by a
+    /// cache miss or so: the CPU runs ahead.
+    pub(crate) fn read_in_order(&self) -> Nanos {
+        if let Source::Tsc(_) = self.0 {
+            cpu::finish_loads();
+        }
+        self.read()
+    }
+
+    #[cold]
+    fn read_slowly(&self) -> Nanos {
+        match &self.0 {
+            Source::Os(os) => os.read(),
+            #[cfg(feature = "tokio")]
+            Source::Tokio(zero) => zero.elapsed().into(),
+            Source::Tsc(_) | Source::Stored(..) => self.read(),
+        }
+    }
+
+    /// Whether one reading is known to serve for both clocks.
+    #[inline]
+    pub(crate) fn agrees_with(&self, other: &Clock) -> bool {
+        match (&self.0, &other.0) {
+            (Source::Tsc(_), Source::Tsc(_)) => true,
+            _ => self.agrees_slowly(other),
+        }
+    }
+
+    #[inline(never)]
+    fn agrees_slowly(&self, other: &Clock) -> bool {
+        match (&self.0, &other.0) {
+            (Source::Os(_), Source::Os(_)) => true,
+            (Source::Stored(ours, _), Source::Stored(theirs, _)) => Arc::ptr_eq(ours, theirs),
+            _ => false,
+        }
+    }
+
+    pub(crate) fn alarm(&self, at: Nanos, waker: &Waker) -> Alarm {
+        let left = || Duration::from(at - self.read());
+        match &self.0 {
+            Source::Stored(time, Keeper::Hand(sleepers)) => {
+                Alarm::Set(sleepers.add(time, at, waker))
+            }
+            // A shorter sleep would only find the same reading again.
+            Source::Stored(_, Keeper::Ticker(ticker)) => {
+                Alarm::After(left().max(ticker.tick() / 2))
+            }
+            _ => Alarm::After(left()),
+        }
+    }
+}
+
+impl From<&ManualClock> for Clock {
+    fn from(clock: &ManualClock) -> Clock {
+        clock.clone().into()
+    }
+}
+
+impl From<ManualClock> for Clock {
+    fn from(clock: ManualClock) -> Clock {
+        Clock(Source::Stored(clock.time, Keeper::Hand(clock.sleepers)))
+    }
+}
+
+impl Default for Clock {
+    fn default() -> Clock {
+        Clock::system()
+    }
+}
+
+impl fmt::Debug for Clock {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match &self.0 {
+            Source::Tsc(_) => "Clock::system (TSC)",
+            Source::Os(_) => "Clock::system (OS)",
+            Source::Stored(_, Keeper::Ticker(_)) => "Clock::coarse",
+            Source::Stored(_, Keeper::Hand(_)) => "ManualClock",
+            #[cfg(feature = "tokio")]
+            Source::Tokio(_) => "Clock::tokio",
+        })
+    }
+}

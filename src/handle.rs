@@ -1,0 +1,260 @@
+//! A handle names one cell of some store, and runs the three operations on it until they answer.
+//!
+//! Each operation makes one lock-free attempt. If that has no answer, a cold function tries again,
+//! and at last takes the cell's lock.
+
+use std::sync::Arc;
+
+use crate::algorithm::{Adjustment, Booking, Cell, Ledger, Receipt, Request, Retry, Turn};
+use crate::cell::Locked;
+use crate::clock::Clock;
+use crate::denied::{Denied, Reason};
+use crate::policy::Policy;
+use crate::status::Status;
+use crate::store::{CellStore, Cells, Fingerprint, Generation, MissingKey, Need};
+use crate::units::Nanos;
+
+/// Two plain words, so that it is passed in registers. A store of one cell ignores the key.
+#[derive(Clone, Copy)]
+pub(crate) struct Handle<'a> {
+    pub(crate) store: &'a Arc<CellStore>,
+    pub(crate) key: Fingerprint,
+}
+
+/// A [`Handle`] that keeps its store alive.
+#[derive(Clone)]
+pub(crate) struct OwnedHandle {
+    store: Arc<CellStore>,
+    key: Fingerprint,
+}
+
+impl OwnedHandle {
+    #[inline]
+    pub(crate) fn borrow(&self) -> Handle<'_> {
+        Handle { store: &self.store, key: self.key }
+    }
+}
+
+impl<'a> Handle<'a> {
+    pub(crate) fn to_owned(self) -> OwnedHandle {
+        OwnedHandle { store: self.store.clone(), key: self.key }
+    }
+
+    /// Equal for two handles if they name the same cell.
+    #[inline]
+    pub(crate) fn id(self) -> (*const CellStore, Fingerprint) {
+        (Arc::as_ptr(self.store), self.key)
+    }
+
+    #[inline]
+    pub(crate) fn is_key(self) -> bool {
+        self.key != Fingerprint::NONE
+    }
+
+    #[inline]
+    pub(crate) fn locked<T>(
+        self,
+        need: Need,
+        with: impl FnOnce(&mut Locked<'_>) -> T,
+    ) -> Result<T, MissingKey> {
+        self.store.locked(self.key, need, with)
+    }
+
+    /// Answers the request that is made of `argument`, and lets `finish` make the verb's own type of
+    /// its turn. So each verb has its request as constants, and writes its result once.
+    #[inline(always)]
+    pub(crate) fn decide<A, T>(
+        self,
+        argument: A,
+        request: impl FnOnce(A) -> Request,
+        finish: impl FnOnce(Handle<'a>, Turn) -> T,
+    ) -> Result<T, Denied> {
+        self.store.variant.call(
+            self,
+            argument,
+            #[inline(always)]
+            move |variant, handle: Handle<'a>, argument| {
+                let (Handle { store, key }, request) = (handle, request(argument));
+                match store.decide(variant, key, request, None) {
+                    Ok(answer) => Ok(finish(handle, answer?)),
+                    // A copy, or the hot path would have to keep the request in memory for this call.
+                    Err(retry) => {
+                        Ok(finish(handle, store.decide_again(key, Request { ..request }, retry)?))
+                    }
+                }
+            },
+        )
+    }
+
+    /// Passes the request that is made of `cost`, by a clock reading that the caller has taken. It
+    /// gives up if that is refused or needs the lock.
+    #[inline(always)]
+    pub(crate) fn pass_at(
+        self,
+        now: Nanos,
+        cost: u64,
+        request: impl FnOnce(u64) -> Request,
+    ) -> Option<Receipt> {
+        self.store.variant.call(
+            self,
+            (now, cost),
+            #[inline(always)]
+            move |variant, Handle { store, key }, (now, cost)| {
+                Some(
+                    store
+                        .decide(variant, key, request(cost), Some(now))
+                        .ok()?
+                        .ok()?
+                        .booking
+                        .receipt,
+                )
+            },
+        )
+    }
+
+    #[inline]
+    pub(crate) fn peek(self, cost: u64) -> Result<(), Denied> {
+        self.decide(cost, Request::peek, |_, _| ())
+    }
+
+    #[inline]
+    pub(crate) fn available(self) -> u64 {
+        self.inspect(|_, _, available| available, |status| status.remaining())
+    }
+
+    #[inline]
+    pub(crate) fn status(self) -> Status {
+        self.inspect(
+            |ledger, now, available| Status::at(now, ledger.limit(), available, ledger.clear_at()),
+            |status| status,
+        )
+    }
+
+    /// What `read` makes of the ledger, the time and what is available; or else `pick`, of the status.
+    #[inline(always)]
+    fn inspect<T>(
+        self,
+        read: impl Fn(&dyn Ledger, Nanos, u64) -> T,
+        pick: impl FnOnce(Status) -> T,
+    ) -> T {
+        self.store.variant.call(
+            self,
+            (),
+            #[inline(always)]
+            move |variant, handle: Handle<'a>, ()| {
+                let attempt = handle.store.attempt(
+                    variant,
+                    handle.key,
+                    Clock::read,
+                    #[inline(always)]
+                    |cell, now| {
+                        cell.inspect(
+                            #[inline(always)]
+                            |ledger| {
+                                let available = ledger.available(now);
+                                let marginal = || {
+                                    ledger.check(now, 1).is_err_and(|denied| denied.is_marginal())
+                                };
+                                (available > 0 || !marginal()).then(|| read(ledger, now, available))
+                            },
+                        )
+                    },
+                );
+                attempt.ok().flatten().unwrap_or_else(|| pick(handle.inspect_again()))
+            },
+        )
+    }
+
+    #[cold]
+    fn inspect_again(self) -> Status {
+        let read = |cell: Cell<'_>, now| {
+            cell.inspect(|ledger| {
+                Status::at(now, ledger.limit(), ledger.available(now), ledger.clear_at())
+            })
+        };
+        self.store.retry(self.key, &read).unwrap_or_else(|| {
+            self.locked(Need::Nothing, |cell| cell.status()).unwrap_or_else(MissingKey::status)
+        })
+    }
+
+    fn adjust(self, adjustment: Adjustment, need: Need) {
+        let adjust = |cell: Cell<'_>, now| cell.adjust(now, adjustment);
+        let attempt = self.store.attempt(self.store.variant, self.key, Clock::read, adjust);
+        if attempt.is_err_and(|retry| {
+            retry == Retry::NeedsLock || self.store.retry(self.key, &adjust).is_none()
+        }) {
+            let _ = self.locked(need, |cell| cell.adjust(adjustment));
+        }
+    }
+
+    pub(crate) fn settle(self, booking: Booking, actual: u64) {
+        if actual > booking.cost {
+            self.adjust(Adjustment::Charge(actual - booking.cost), Need::Cell);
+        } else if actual < booking.cost {
+            self.adjust(Adjustment::Credit(booking.receipt, booking.cost - actual), Need::Nothing);
+            self.note_credit();
+        }
+    }
+
+    /// Cancels a booking that was made in `generation`, if its turn is after `now`.
+    pub(crate) fn cancel(self, booking: Booking, turn: Nanos, generation: Generation) {
+        let _ = self.locked(Need::Nothing, |cell| {
+            let voided = || match &self.store.cells {
+                // A key's reset is noted only if it has turns to come, which a grant has not.
+                Cells::Keys(keys) if turn < Nanos::MAX => keys.voided_since(self.key, generation),
+                _ => self.store.generation() != generation,
+            };
+            // A window's receipt names a slot, and knows for itself whether that is gone.
+            if cell.now() < turn && !(cell.rule().kind.is_bucket() && voided()) {
+                cell.adjust(Adjustment::Cancel(booking));
+            }
+        });
+        self.note_credit();
+    }
+
+    /// The policy in force for this cell.
+    pub(crate) fn policy(self) -> Policy {
+        match &self.store.cells {
+            Cells::Single(single) => single.policy(),
+            Cells::Keys(keys) => keys.policy_of(self.key),
+        }
+    }
+
+    /// Takes back a grant that was made in `generation`, and never handed out.
+    #[cold]
+    pub(crate) fn undo(self, booking: Booking, generation: Generation) {
+        if booking.cost > 0 {
+            self.cancel(booking, Nanos::MAX, generation);
+        }
+    }
+
+    pub(crate) fn pause(self, duration: Nanos) {
+        if duration > Nanos::ZERO {
+            let _ = self.locked(Need::Cell, |cell| cell.pause(duration));
+        }
+    }
+
+    pub(crate) fn reset(self) {
+        let _ = self.locked(Need::Nothing, |cell| {
+            match &self.store.cells {
+                Cells::Single(single) => drop(single.generations.advance()),
+                Cells::Keys(keys) => keys.void(self.key, cell.turns_until()),
+            }
+            cell.reset();
+        });
+        self.note_credit();
+    }
+
+    /// Counts a refusal that was found by looking, and never got as far as asking for a cell.
+    pub(crate) fn note_refusal(self, denied: Denied) {
+        if let (Cells::Keys(keys), Reason::TooManyKeys) = (&self.store.cells, denied.reason()) {
+            keys.note_turned_away();
+        }
+    }
+
+    fn note_credit(self) {
+        if let Cells::Keys(keys) = &self.store.cells {
+            keys.note_credit(self.key);
+        }
+    }
+}

@@ -1,0 +1,247 @@
+//! Several limits, passed all together or not at all.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use crate::algorithm::{Booking, Request};
+use crate::denied::Denied;
+use crate::grant::Grant;
+use crate::handle::Handle;
+use crate::store::Generation;
+use crate::units::Nanos;
+
+/// Up to this many claims, comparing each pair is quicker than hashing.
+const FEW_CLAIMS: usize = 16;
+
+/// A cost on one limiter or key, not yet charged. See [`try_acquire_all`].
+#[derive(Clone, Copy)]
+#[must_use = "a claim does nothing until it is passed to `try_acquire_all` or `acquire_all`"]
+pub struct Claim<'a> {
+    pub(crate) handle: Handle<'a>,
+    pub(crate) cost: u64,
+}
+
+impl fmt::Debug for Claim<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Claim").field("cost", &self.cost).finish()
+    }
+}
+
+/// An array of [`Claim`]s, which gives an array of [`Grant`]s, or a `Vec`, which gives a `Vec`.
+/// It is sealed.
+pub trait Claims: Send + Sync + Sized + sealed::Sealed<<Self as Claims>::Grants> {
+    /// One grant for each claim, in their order.
+    type Grants;
+}
+
+impl<'a, const N: usize> Claims for [Claim<'a>; N] {
+    type Grants = [Grant<'a>; N];
+}
+
+impl<'a> Claims for Vec<Claim<'a>> {
+    type Grants = Vec<Grant<'a>>;
+}
+
+mod sealed {
+    use super::{Claim, Grant, Part};
+
+    pub trait Sealed<Grants> {
+        type Parts: AsMut<[Part]> + Send;
+
+        fn claims(&self) -> &[Claim<'_>];
+        fn parts(&self) -> Self::Parts;
+        /// The grants, once `parts` have all been charged.
+        fn grants(&self, parts: &[Part]) -> Grants;
+    }
+
+    impl<'a, const N: usize> Sealed<[Grant<'a>; N]> for [Claim<'a>; N] {
+        type Parts = [Part; N];
+
+        fn claims(&self) -> &[Claim<'_>] {
+            self
+        }
+
+        fn parts(&self) -> [Part; N] {
+            [Part::default(); N]
+        }
+
+        fn grants(&self, parts: &[Part]) -> [Grant<'a>; N] {
+            std::array::from_fn(|index| self[index].grant(parts, index))
+        }
+    }
+
+    impl<'a> Sealed<Vec<Grant<'a>>> for Vec<Claim<'a>> {
+        type Parts = Vec<Part>;
+
+        fn claims(&self) -> &[Claim<'_>] {
+            self
+        }
+
+        fn parts(&self) -> Vec<Part> {
+            vec![Part::default(); self.len()]
+        }
+
+        fn grants(&self, parts: &[Part]) -> Vec<Grant<'a>> {
+            self.iter().enumerate().map(|(index, claim)| claim.grant(parts, index)).collect()
+        }
+    }
+}
+
+impl<'a> Claim<'a> {
+    /// Claims on one cell share a booking, and each has its own part of the cost.
+    #[inline]
+    fn grant(&self, parts: &[Part], index: usize) -> Grant<'a> {
+        let Part { booking, total, .. } = parts[parts[index].acts_through];
+        Grant::new(self.handle, Booking { cost: self.cost + (booking.cost - total), ..booking })
+    }
+}
+
+/// What is worked out for one claim. Of the claims on one cell, the first acts for all.
+/// It is `pub` only because the sealed trait names it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Part {
+    acts_through: usize,
+    /// The sum of the claims that it acts for: zero, if another acts for it.
+    pub(crate) total: u64,
+    booking: Booking,
+    generation: Generation,
+}
+
+/// Claims that are being checked and charged together.
+pub(crate) struct Stack<'a> {
+    pub(crate) claims: &'a [Claim<'a>],
+    pub(crate) parts: &'a mut [Part],
+}
+
+impl<'a> Stack<'a> {
+    #[inline]
+    pub(crate) fn new(claims: &'a [Claim<'a>], parts: &'a mut [Part]) -> Stack<'a> {
+        let mut firsts = (claims.len() > FEW_CLAIMS).then(HashMap::new);
+        for (index, claim) in claims.iter().enumerate() {
+            let id = claim.handle.id();
+            let first = match &mut firsts {
+                Some(firsts) => *firsts.entry(id).or_insert(index),
+                None => (0..index).find(|&other| claims[other].handle.id() == id).unwrap_or(index),
+            };
+            parts[index].acts_through = first;
+            parts[first].total = parts[first].total.saturating_add(claim.cost);
+        }
+        Stack { claims, parts }
+    }
+
+    /// The positions of the claims, keys first. A key is the less contended, so its charge is the
+    /// likelier to be undone whole.
+    #[inline]
+    pub(crate) fn keys_first(&self) -> impl Iterator<Item = usize> + use<'a> {
+        let claims = self.claims;
+        let those =
+            move |keys| (0..claims.len()).filter(move |&at| claims[at].handle.is_key() == keys);
+        those(true).chain(those(false))
+    }
+
+    /// The refusal with the longest wait, if there is one.
+    pub(crate) fn check(&self) -> Result<(), Denied> {
+        let mut longest: Option<(Nanos, Denied)> = None;
+        for (index, (claim, part)) in self.claims.iter().zip(&*self.parts).enumerate() {
+            if let Err(denied) = claim.handle.peek(part.total) {
+                let wait = denied.wait().unwrap_or(Nanos::MAX);
+                if longest.is_none_or(|(longest, _)| wait > longest) {
+                    longest = Some((wait, denied.at_index(index)));
+                }
+            }
+        }
+        longest.map_or(Ok(()), |(_, denied)| Err(denied))
+    }
+
+    /// Charges each cell with `take`. If that fails, it undoes the others, and says where it failed.
+    #[inline(always)]
+    pub(crate) fn charge<E>(
+        &mut self,
+        mut take: impl FnMut(Handle<'a>, u64) -> Result<Booking, E>,
+    ) -> Result<(), (usize, E)> {
+        for keys in [true, false] {
+            for index in 0..self.claims.len() {
+                let (handle, part) = (self.claims[index].handle, &mut self.parts[index]);
+                if handle.is_key() == keys && part.total > 0 {
+                    part.generation = handle.store.generation();
+                    match take(handle, part.total) {
+                        Ok(booking) => part.booking = booking,
+                        Err(error) => {
+                            for (claim, part) in self.claims.iter().zip(&mut *self.parts) {
+                                claim
+                                    .handle
+                                    .undo(std::mem::take(&mut part.booking), part.generation);
+                            }
+                            return Err((index, error));
+                        }
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Charges every claim by one reading of the clock, if they all pass with no lock.
+#[inline(always)]
+pub(crate) fn grant_at_once<C: Claims>(claims: &C) -> Option<C::Grants> {
+    let mut parts = claims.parts();
+    let mut stack = Stack::new(claims.claims(), parts.as_mut());
+    let clock = stack.claims.first()?.handle.store.clock();
+    stack.claims[1..]
+        .iter()
+        .all(|claim| claim.handle.store.clock().agrees_with(clock))
+        .then_some(())?;
+    let now = clock.read();
+    // The one that is charged first needs no other check.
+    let first = stack.claims.iter().position(|claim| claim.handle.is_key()).unwrap_or(0);
+    for (index, (claim, part)) in stack.claims.iter().zip(&*stack.parts).enumerate() {
+        if index != first && part.total > 0 {
+            claim.handle.pass_at(now, part.total, Request::peek)?;
+        }
+    }
+    let take = |handle: Handle<'_>, cost| {
+        handle
+            .pass_at(now, cost, Request::exactly)
+            .map(|receipt| Booking { cost, receipt })
+            .ok_or(())
+    };
+    stack.charge(take).ok()?;
+    Some(claims.grants(parts.as_mut()))
+}
+
+/// Charges every claim, or none. Claims on one limiter or key add up.
+///
+/// The refusal is that of the first claim with the longest wait, and [`Denied::index`] says which.
+/// Every claim is checked before any is charged. If another caller gets in between, the charges are
+/// undone where that is safe: a race may waste allowance, but never over-admits.
+///
+/// ```
+/// use ratesluice::{Keyed, Limiter};
+///
+/// let everyone = Limiter::new("token-bucket 1000/s burst 100".parse()?);
+/// let users: Keyed<str> = Keyed::new("1/min".parse()?);
+/// let admit = |user| ratesluice::try_acquire_all([everyone.claim(1), users.key(user).claim(1)]);
+///
+/// assert!(admit("alice").is_ok());
+/// assert_eq!(admit("alice").unwrap_err().index(), 1);
+/// # Ok::<(), ratesluice::PolicyError>(())
+/// ```
+#[inline(never)]
+pub fn try_acquire_all<C: Claims>(claims: C) -> Result<C::Grants, Denied> {
+    grant_at_once(&claims).map_or_else(|| check_and_charge(&claims), Ok)
+}
+
+#[cold]
+#[inline(never)]
+fn check_and_charge<C: Claims>(claims: &C) -> Result<C::Grants, Denied> {
+    let mut parts = claims.parts();
+    let mut stack = Stack::new(claims.claims(), parts.as_mut());
+    stack
+        .check()
+        .inspect_err(|&denied| stack.claims[denied.index()].handle.note_refusal(denied))?;
+    let take =
+        |handle: Handle<'_>, cost| handle.decide(cost, Request::exactly, |_, turn| turn.booking);
+    stack.charge(take).map_err(|(index, denied)| denied.at_index(index))?;
+    Ok(claims.grants(parts.as_mut()))
+}
