@@ -1,8 +1,9 @@
 //! A client for a language-model API that limits both requests and tokens per minute.
 //!
 //! A prompt's cost is known only from the reply. So the client waits for both limits as one stack,
-//! with the most that the prompt can cost; sends; and settles at what it did cost. It obeys a
-//! `Retry-After` on behalf of all its callers, and gives up at a deadline.
+//! with the most that the prompt can cost; sends; and settles at what it did cost. It follows the
+//! provider's own count, obeys a `Retry-After` on behalf of all its callers, and gives up at a
+//! deadline.
 //!
 //! ```sh
 //! cargo run --example llm_client --features tokio
@@ -30,6 +31,13 @@ pub enum Reply {
     Done {
         /// Input and output together.
         tokens: u64,
+    },
+    /// A completion that comes with the provider's own count, which covers all who share the account.
+    Counted {
+        /// Input and output together.
+        tokens: u64,
+        /// What is left of this minute's tokens.
+        remaining: u64,
     },
     /// A 429, for which the provider counted nothing.
     TooManyRequests {
@@ -83,6 +91,15 @@ impl Client {
                     grant.settle(tokens);
                     return Ok(tokens);
                 }
+                Reply::Counted { tokens, remaining } => {
+                    // The cap comes first, or the credit would let a waiting prompt go. So it must
+                    // allow for that credit, and is repeated in case it could not allow for all of it.
+                    let before_settling = remaining.saturating_add(tokens).saturating_sub(estimate);
+                    self.tokens.cap_remaining(before_settling);
+                    grant.settle(tokens);
+                    self.tokens.cap_remaining(remaining);
+                    return Ok(tokens);
+                }
                 Reply::TooManyRequests { retry_after } => {
                     // The pause comes first, or the credit would let a waiting prompt go.
                     self.requests.pause(retry_after);
@@ -110,12 +127,16 @@ async fn main() {
     let start = Instant::now();
 
     // In place of a real provider: it is overloaded at first, and then writes short answers.
+    // Someone else has used a fifth of the account's tokens.
+    let left = std::cell::Cell::new(8_000_u64);
     let provider = async |prompt: Prompt| {
         sleep(Duration::from_millis(200)).await;
         if start.elapsed() < Duration::from_secs(1) {
             return Reply::TooManyRequests { retry_after: Duration::from_secs(1) };
         }
-        Reply::Done { tokens: prompt.input_tokens + 100 }
+        let tokens = prompt.input_tokens + 100;
+        left.set(left.get().saturating_sub(tokens));
+        Reply::Counted { tokens, remaining: left.get() }
     };
 
     let prompt = Prompt { input_tokens: 900, max_output_tokens: 2_000 };
@@ -128,4 +149,5 @@ async fn main() {
         println!("{:.1} s: prompt {number} {outcome}", start.elapsed().as_secs_f64());
     }))
     .await;
+    println!("{} tokens count against this minute", client.tokens.status().used());
 }

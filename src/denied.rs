@@ -147,7 +147,8 @@ impl Denied {
     }
 
     /// The shortest time after which `try_acquire` of this cost passes, if nothing else happens.
-    /// While others wait it is a lower bound, and for a full table of many keys an estimate.
+    /// It counts those who wait: exactly for a bucket that no stack waits for, and otherwise as a lower
+    /// bound. For a full table of many keys it is an estimate.
     ///
     /// It is `None` if the call never can pass: the cost is above the limit, or a zero rate is spent.
     #[inline]

@@ -70,6 +70,12 @@ impl<'a> Grant<'a> {
         self.handle.settle(self.booking, actual);
     }
 
+    /// Gives back all but `cost`, which is at most what was charged.
+    pub(crate) fn reduced_to(self, cost: u64) -> Grant<'a> {
+        self.handle.settle(self.booking, cost);
+        Grant { booking: Booking { cost, ..self.booking }, ..self }
+    }
+
     /// A grant that keeps its limiter alive instead of borrowing it.
     pub fn into_owned(self) -> OwnedGrant {
         OwnedGrant { handle: self.handle.to_owned(), booking: self.booking }

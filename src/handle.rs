@@ -125,7 +125,9 @@ impl<'a> Handle<'a> {
     #[inline]
     pub(crate) fn status(self) -> Status {
         self.inspect(
-            |ledger, now, available| Status::at(now, ledger.limit(), available, ledger.clear_at()),
+            |ledger, now, available| {
+                Status::at(now, ledger.limit(), ledger.used(now), available, ledger.clear_at())
+            },
             |status| status,
         )
     }
@@ -169,7 +171,13 @@ impl<'a> Handle<'a> {
     fn inspect_again(self) -> Status {
         let read = |cell: Cell<'_>, now| {
             cell.inspect(|ledger| {
-                Status::at(now, ledger.limit(), ledger.available(now), ledger.clear_at())
+                Status::at(
+                    now,
+                    ledger.limit(),
+                    ledger.used(now),
+                    ledger.available(now),
+                    ledger.clear_at(),
+                )
             })
         };
         self.store.retry(self.key, &read).unwrap_or_else(|| {
@@ -185,6 +193,11 @@ impl<'a> Handle<'a> {
         }) {
             let _ = self.locked(need, |cell| cell.adjust(adjustment));
         }
+    }
+
+    pub(crate) fn cap_remaining(self, remaining: u64) {
+        // A new key that has no more than that left need not be stored.
+        self.adjust(Adjustment::Cap(remaining), Need::CellAbove(remaining));
     }
 
     pub(crate) fn settle(self, booking: Booking, actual: u64) {

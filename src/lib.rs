@@ -72,6 +72,8 @@ mod keyed;
 mod limiter;
 mod sharded;
 
+mod limits;
+
 pub mod io;
 #[cfg(feature = "redis")]
 pub mod redis;
@@ -84,6 +86,7 @@ pub use grant::{Grant, OwnedGrant, OwnedReservation, Reservation};
 pub use key::{Key, OwnedKey};
 pub use keyed::{Keyed, KeyedBuilder};
 pub use limiter::{Limiter, LimiterBuilder};
+pub use limits::Limits;
 pub use policy::{Algorithm, Policy, PolicyError, Rate};
 pub use sharded::{ShardedBucket, ShardedBucketBuilder};
 pub use stack::{Claim, Claims, try_acquire_all};

@@ -129,16 +129,6 @@ impl<'a> Stack<'a> {
         Stack { claims, parts }
     }
 
-    /// The positions of the claims, keys first. A key is the less contended, so its charge is the
-    /// likelier to be undone whole.
-    #[inline]
-    pub(crate) fn keys_first(&self) -> impl Iterator<Item = usize> + use<'a> {
-        let claims = self.claims;
-        let those =
-            move |keys| (0..claims.len()).filter(move |&at| claims[at].handle.is_key() == keys);
-        those(true).chain(those(false))
-    }
-
     /// The refusal with the longest wait, if there is one.
     pub(crate) fn check(&self) -> Result<(), Denied> {
         let mut longest: Option<(Nanos, Denied)> = None;
@@ -154,6 +144,8 @@ impl<'a> Stack<'a> {
     }
 
     /// Charges each cell with `take`. If that fails, it undoes the others, and says where it failed.
+    ///
+    /// Keys go first. A key is the less contended, so its charge is the likelier to be undone whole.
     #[inline(always)]
     pub(crate) fn charge<E>(
         &mut self,

@@ -15,31 +15,49 @@ use crate::units::Nanos;
 /// limiter.try_acquire(4)?;
 ///
 /// let status = limiter.status();
-/// assert_eq!((status.limit(), status.remaining()), (6, 2));
+/// assert_eq!((status.limit(), status.used(), status.remaining()), (6, 4, 2));
 /// assert_eq!(status.reset_after(), Duration::from_secs(2));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Status {
     limit: u64,
+    used: u64,
     remaining: u64,
     reset_after: Duration,
 }
 
 impl Status {
-    pub(crate) fn new(limit: u64, remaining: u64, reset_after: Duration) -> Status {
-        Status { limit, remaining, reset_after }
+    pub(crate) fn new(limit: u64, used: u64, remaining: u64, reset_after: Duration) -> Status {
+        Status { limit, used, remaining, reset_after }
     }
 
     /// The status at `now` of a cell that owes until `clear_at`.
     #[inline]
-    pub(crate) fn at(now: Nanos, limit: u64, remaining: u64, clear_at: Option<Nanos>) -> Status {
-        Status::new(limit, remaining, clear_at.map_or(Duration::MAX, |at| (at - now).into()))
+    pub(crate) fn at(
+        now: Nanos,
+        limit: u64,
+        used: u64,
+        remaining: u64,
+        clear_at: Option<Nanos>,
+    ) -> Status {
+        Status::new(limit, used, remaining, clear_at.map_or(Duration::MAX, |at| (at - now).into()))
     }
 
     /// The largest cost that can ever pass: the policy's burst, capacity or count.
     pub fn limit(&self) -> u64 {
         self.limit
+    }
+
+    /// What counts against the limit now, whatever a pause or the waiters hold back. Debt and
+    /// reservations can take it past the limit.
+    pub fn used(&self) -> u64 {
+        self.used
+    }
+
+    /// How much more than `remaining` is unused.
+    pub(crate) fn excess_over(&self, remaining: u64) -> u64 {
+        self.limit.saturating_sub(self.used).saturating_sub(remaining)
     }
 
     /// The largest cost that `try_acquire` would grant now.

@@ -43,6 +43,12 @@ quantity! {
     Tokens
 }
 
+impl Nanos {
+    pub(crate) fn times(self, count: u64) -> Nanos {
+        Nanos(self.0.saturating_mul(count))
+    }
+}
+
 impl From<Duration> for Nanos {
     #[inline]
     fn from(duration: Duration) -> Nanos {

@@ -69,6 +69,21 @@ macro_rules! verbs {
             $this.handle().pause(duration.into());
         }
 
+        /// Charges what it takes to leave at most `remaining` of the limit unused, as when an upstream
+        /// says how much is left. That is `limit - used - remaining` of the [`Status`], in one step,
+        /// whether or not it is paused or has waiters. It never gives anything back.
+        ///
+        /// ```
+        /// let tokens = ratesluice::Limiter::new("10k/min".parse()?);
+        /// tokens.try_acquire(1_000)?;
+        /// tokens.cap_remaining(6_500);
+        /// assert_eq!(tokens.status().used(), 3_500);
+        /// # Ok::<(), Box<dyn std::error::Error>>(())
+        /// ```
+        pub fn cap_remaining($($by)? $this, remaining: u64) {
+            $this.handle().cap_remaining(remaining);
+        }
+
         /// Makes it as new: nothing used, and no pause. Those who wait keep their places. A bucket still
         /// takes a credit for a grant from before; a window does not.
         pub fn reset($($by)? $this) {
@@ -83,10 +98,10 @@ macro_rules! verbs {
 
         /// Blocks the thread until `cost` passes, for at most `max_wait`. It needs no runtime.
         ///
-        /// Threads and tasks share one line, and are served in the order they came. While anyone waits,
-        /// the calls that do not wait are refused. It fails at once if the cost can never pass, if the
-        /// leaky bucket is full (waiters count), or if the limiter's own wait is longer than `max_wait`;
-        /// otherwise by the deadline.
+        /// Threads and tasks share one queue, and have their turns in the order they came. A later call
+        /// passes only if there is enough for the waiters and for it. A call fails at once if its cost
+        /// can never pass, if the leaky bucket is full (waiters count), or if its turn behind the
+        /// waiters is more than `max_wait` away; and otherwise by the deadline.
         ///
         /// Timers fire late, so after one has, the waiting calls that follow may take turns up to 2 ms
         /// in the past. Calls then return in clumps of one timer tick, within
@@ -113,12 +128,13 @@ macro_rules! verbs {
             wait::block_for_some($this.handle(), cost, Terms::within(max_wait))
         }
 
-        /// Waits until `cost` passes, in the same line and by the same rules as
+        /// Waits until `cost` passes, in the same queue and by the same rules as
         /// [`acquire_blocking`](Self::acquire_blocking).
         ///
         /// # Cancelling
-        /// Dropping the future leaves the line. It has cost nothing, and delays no one. A future that is
-        /// kept but no longer polled holds its place, and so holds up those behind it.
+        /// Dropping the future leaves the queue. It has cost nothing, and delays no one. A future that is
+        /// kept but not polled holds others back for 10 ms after it was due. It keeps its seniority,
+        /// and tries again when it is next polled.
         ///
         /// # Panics
         /// If it has to sleep outside a tokio runtime with time enabled.
@@ -137,11 +153,11 @@ macro_rules! verbs {
             $this.acquire_within(cost, Duration::MAX)
         }
 
-        /// [`acquire`](Self::acquire) with a deadline. It fails at once if the limiter's own wait is
-        /// longer than `max_wait`, and otherwise by the deadline.
+        /// [`acquire`](Self::acquire) with a deadline. It fails at once if its turn behind the waiters
+        /// is more than `max_wait` away, and otherwise by the deadline.
         ///
         /// # Cancelling
-        /// Dropping the future leaves the line, at no cost.
+        /// Dropping the future leaves the queue, at no cost.
         #[cfg(feature = "tokio")]
         #[inline]
         pub fn acquire_within(
@@ -155,7 +171,7 @@ macro_rules! verbs {
         /// Waits until at least `cost.start()` is available, then takes as much of the range as fits.
         ///
         /// # Cancelling
-        /// Dropping the future leaves the line, at no cost.
+        /// Dropping the future leaves the queue, at no cost.
         #[cfg(feature = "tokio")]
         pub async fn acquire_some($($by)? $this, cost: RangeInclusive<u64>) -> Result<Grant<$life>, Denied> {
             wait::sleep_for_some($this.handle(), cost, Terms::within(Duration::MAX)).await

@@ -185,3 +185,13 @@ async fn a_prompt_waits_for_room_that_settling_makes_and_no_longer_than_its_dead
     assert_eq!(outcomes, (Ok(1_000), Ok(1_000), Err(GaveUp::NoTurn), Err(GaveUp::TooCostly)));
     assert_eq!(start.elapsed(), MINUTE / 2);
 }
+
+#[tokio::test(start_paused = true)]
+async fn it_follows_the_providers_count() {
+    for (remaining, used) in [(9_500, 1_100), (4_000, 6_000), (500, 9_500)] {
+        let (client, send) =
+            (client(10, 10_000), |_| async move { Reply::Counted { tokens: 1_100, remaining } });
+        assert_eq!(client.complete(SMALL, Instant::now() + MINUTE, send).await, Ok(1_100));
+        assert_eq!(client.tokens.status().used(), used);
+    }
+}

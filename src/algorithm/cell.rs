@@ -30,11 +30,11 @@ macro_rules! with_ledger {
         let Cell { kind, limit, bucket, word, body, log } = $cell;
         match kind {
             Kind::TokenBucket => {
-                let $ledger = TokenBucket { bucket, word };
+                let $ledger = TokenBucket { bucket, word, reserved: body.reserved };
                 $body
             }
             Kind::LeakyBucket => {
-                let $ledger = LeakyBucket(TokenBucket { bucket, word });
+                let $ledger = LeakyBucket(TokenBucket { bucket, word, reserved: body.reserved });
                 $body
             }
             Kind::Window(grid) => {
@@ -84,6 +84,11 @@ impl<'a> Cell<'a> {
         with_ledger!(self, |mut ledger| match adjustment {
             Adjustment::Book { cost, wait } => return ledger.book(now, wait, cost),
             Adjustment::Charge(amount) => ledger.charge(now, amount),
+            Adjustment::Cap(remaining) =>
+                match ledger.limit().saturating_sub(ledger.used(now)).saturating_sub(remaining) {
+                    0 => ledger.confirm(),
+                    excess => ledger.charge(now, excess),
+                },
             Adjustment::Credit(receipt, amount) => ledger.credit(receipt, amount),
             Adjustment::Cancel(booking) => ledger.cancel(booking),
             Adjustment::Reset => ledger.reset(now),

@@ -35,6 +35,15 @@ impl Ledger for LeakyBucket<'_> {
         if self.0.owed(now) == Tokens::ZERO { self.limit() } else { 0 }
     }
 
+    #[inline]
+    fn used(&self, now: Nanos) -> u64 {
+        self.0.used(now)
+    }
+
+    fn turn_after(&self, from: Nanos, ahead: u64, _cost: u64) -> Option<Nanos> {
+        self.0.turn_within(Tokens::ZERO, from, ahead)
+    }
+
     fn clear_at(&self) -> Option<Nanos> {
         self.0.clear_at()
     }

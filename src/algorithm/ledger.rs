@@ -26,6 +26,15 @@ pub(crate) trait Ledger {
     /// The largest cost that fits.
     fn available(&self, now: Nanos) -> u64;
 
+    /// What counts at `now`, rounded up. Debt takes it past the limit.
+    fn used(&self, now: Nanos) -> u64;
+
+    /// The first turn, from `from` on, of a `cost` from 1 to the limit, if `ahead` more is booked
+    /// before it as early as can be. `None` is never.
+    ///
+    /// It takes `ahead` for divisible, so a window's real turn may be later, but never earlier.
+    fn turn_after(&self, from: Nanos, ahead: u64, cost: u64) -> Option<Nanos>;
+
     /// When nothing will be owed. `None` is never.
     fn clear_at(&self) -> Option<Nanos>;
 
@@ -61,11 +70,13 @@ pub(crate) trait Ledger {
             Err(Denied::too_costly())
         }
     }
+}
 
-    /// The first turn for `cost` at or after `from`. `None` is never.
-    fn turn_from(&self, from: Nanos, cost: u64) -> Option<Nanos> {
-        self.check(from, cost).map_or_else(|denied| Some(from + denied.wait()?), |()| Some(from))
-    }
+/// For a window that gets back each unit one period after it was booked: how many whole periods
+/// `total` takes, and the rest, which is from 1 to the limit.
+pub(super) fn periods_and_rest(total: u64, limit: u64) -> (u64, u64) {
+    let periods = (total - 1) / limit;
+    (periods, total - periods * limit)
 }
 
 /// Answers a request, and books it if it passes.

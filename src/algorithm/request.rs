@@ -87,6 +87,8 @@ pub(crate) enum Adjustment {
     },
     /// Charges this much, whether it fits or not.
     Charge(u64),
+    /// Charges what leaves no more than this much of the limit unused.
+    Cap(u64),
     /// Takes this much off a booking.
     Credit(Receipt, u64),
     Cancel(Booking),

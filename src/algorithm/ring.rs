@@ -32,9 +32,13 @@ use super::request::{Receipt, Retry};
 use super::word::Word;
 use crate::sync::{AcqRel, Acquire, AtomicU64, Release};
 
-/// What a window stores beside its word. Both are empty for the other algorithms.
+/// What a cell stores beside its word.
 #[derive(Clone, Copy)]
 pub(crate) struct Body<'a> {
+    /// For a bucket, a time that no reserved turn is after. Its word alone cannot tell those from
+    /// debt, and a change of policy must.
+    pub(crate) reserved: &'a AtomicU64,
+    /// These two are a window's ring.
     pub(crate) stamps: &'a [AtomicU64],
     pub(crate) records: &'a [AtomicU64],
 }

@@ -2,10 +2,11 @@
 
 use super::ring::{Body, Ring};
 use super::sliding_window::Grid;
-use super::token_bucket::Bucket;
+use super::token_bucket::{Bucket, Carried};
 use super::weighted_window::WeightedWindow;
 use crate::policy::{Algorithm, Policy};
-use crate::units::Nanos;
+use crate::sync::Relaxed;
+use crate::units::{Nanos, Tokens};
 
 /// A valid policy's parameters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,6 +56,11 @@ impl Kind {
         matches!(self, Kind::TokenBucket | Kind::LeakyBucket)
     }
 
+    /// Whether allowance comes back in the lumps in which it was taken, and not steadily.
+    pub(crate) fn frees_in_lumps(&self) -> bool {
+        matches!(self, Kind::Window(_) | Kind::SlidingLog(_))
+    }
+
     /// Whether every operation needs the cell's lock.
     #[inline]
     pub(crate) fn always_locks(&self) -> bool {
@@ -93,11 +99,19 @@ impl Rule {
     }
 
     /// The word under `new` that has used what `word` has used under this rule.
-    pub(crate) fn carry(&self, word: u64, new: &Rule, now: impl FnOnce() -> Nanos) -> u64 {
+    pub(crate) fn carry(
+        &self,
+        word: u64,
+        body: Body<'_>,
+        new: &Rule,
+        now: impl FnOnce() -> Nanos,
+    ) -> Carried {
         if self == new || !self.kind.is_bucket() {
-            return word;
+            return Carried { word, gap: None };
         }
-        let cut = self.kind == Kind::TokenBucket;
-        self.bucket.carry(word, &new.bucket, now(), cut)
+        // Relaxed: the word was read with `Acquire`.
+        let (reserved, leaky) =
+            (Nanos(body.reserved.load(Relaxed)), self.kind == Kind::LeakyBucket);
+        self.bucket.carry(Tokens(word), reserved, &new.bucket, now(), leaky)
     }
 }

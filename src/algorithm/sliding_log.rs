@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use super::ledger::{Ledger, WINDOW_MAX};
+use super::ledger::{Ledger, WINDOW_MAX, periods_and_rest};
 use super::request::{Receipt, Retry};
 use crate::denied::Denied;
 use crate::units::{Nanos, scatter};
@@ -113,6 +113,16 @@ impl Ledger for SlidingLog<'_> {
 
     fn available(&self, now: Nanos) -> u64 {
         if self.log.latest() > now { 0 } else { self.limit.saturating_sub(self.used_at(now)) }
+    }
+
+    fn used(&self, now: Nanos) -> u64 {
+        self.used_at(now)
+    }
+
+    fn turn_after(&self, from: Nanos, ahead: u64, cost: u64) -> Option<Nanos> {
+        let (periods, rest) = periods_and_rest(ahead.saturating_add(cost), self.limit);
+        let turn = self.departure((self.log.used() + rest).saturating_sub(self.limit));
+        Some(turn.max(from) + self.period.times(periods))
     }
 
     fn clear_at(&self) -> Option<Nanos> {

@@ -8,7 +8,7 @@
 //! Boundary `k` lies at `k × period / slots`, which need not be a whole nanosecond. The slot is
 //! found by multiplying with a 128-bit reciprocal, which is exact for every 64-bit time.
 
-use super::ledger::Ledger;
+use super::ledger::{Ledger, periods_and_rest};
 use super::request::{Receipt, Retry};
 use super::ring::{Body, Ring, Tick};
 use super::word::Word;
@@ -71,6 +71,13 @@ impl<'a> Window<'a> {
     pub(super) fn read(grid: &'a Grid, limit: u64, word: Word<'a>, body: Body<'a>) -> Window<'a> {
         Window { grid, limit, ring: Ring::read(word, body, grid.slots.into()) }
     }
+
+    #[inline]
+    fn tick_of_turn(&self, now: Nanos, wait: Nanos) -> Tick {
+        let tick = self.grid.tick(now + wait);
+        // A wait ends on a boundary, though rounding it up to a nanosecond may say just after.
+        if wait > Nanos::ZERO { Tick::boundary(tick.passed()) } else { tick }
+    }
 }
 
 impl Ledger for Window<'_> {
@@ -106,6 +113,22 @@ impl Ledger for Window<'_> {
         if self.ring.latest > tick { 0 } else { self.limit.saturating_sub(self.ring.used_at(tick)) }
     }
 
+    #[inline]
+    fn used(&self, now: Nanos) -> u64 {
+        self.ring.used_at(self.grid.tick(now))
+    }
+
+    fn turn_after(&self, from: Nanos, ahead: u64, cost: u64) -> Option<Nanos> {
+        let (periods, rest) = periods_and_rest(ahead.saturating_add(cost), self.limit);
+        let wait =
+            self.fits(from, rest).map_or_else(|denied| denied.wait(), |()| Some(Nanos::ZERO))?;
+        if periods == 0 {
+            return Some(from + wait);
+        }
+        let slot = self.grid.start(Tick::boundary(self.tick_of_turn(from, wait).slot()));
+        Some(slot + self.grid.period.times(periods))
+    }
+
     fn clear_at(&self) -> Option<Nanos> {
         Some(self.grid.start(match self.ring.used() {
             0 => self.ring.latest,
@@ -120,10 +143,7 @@ impl Ledger for Window<'_> {
 
     #[inline(always)]
     fn book(&mut self, now: Nanos, wait: Nanos, cost: u64) -> Result<Receipt, Retry> {
-        let tick = self.grid.tick(now + wait);
-        // A wait ends on a boundary, though rounding it up to a nanosecond may say just after.
-        let tick = if wait > Nanos::ZERO { Tick::boundary(tick.passed()) } else { tick };
-        self.ring.book(tick, cost, self.limit)
+        self.ring.book(self.tick_of_turn(now, wait), cost, self.limit)
     }
 
     fn charge(&mut self, now: Nanos, amount: u64) -> Result<(), Retry> {

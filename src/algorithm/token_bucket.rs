@@ -23,11 +23,14 @@
 //! [`HORIZON`] each. That leaves 126 years of uptime, and 26 at the top rate. Time then stands
 //! still, and the bucket stops refilling.
 
+use std::ops::Range;
+
 use super::ledger::Ledger;
 use super::request::{Booking, Receipt, Retry};
 use super::word::Word;
 use crate::denied::{Denied, Reason};
 use crate::policy::{HORIZON, Rate};
+use crate::sync::{AtomicU64, Relaxed};
 use crate::units::{Flow, Nanos, Tokens, cold_path, saturate};
 
 /// The stores reserve the top few values of a word.
@@ -35,6 +38,14 @@ const CEILING: Tokens = Tokens(u64::MAX - 255);
 
 /// One to two microseconds of flow: more than a clock reading can be older than a load before it.
 const MOMENT: Tokens = Tokens(4096);
+
+/// A cell's word under a new policy.
+pub(crate) struct Carried {
+    pub(crate) word: u64,
+    /// A faster rate would pay off the outstanding reservations early, and give out their time again.
+    /// So the word also covers this stretch before the last of them, which no one owes.
+    pub(crate) gap: Option<Range<Nanos>>,
+}
 
 /// A bucket's parameters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -97,6 +108,16 @@ impl Bucket {
         now
     }
 
+    /// Past its range a bucket no longer refills, and a refusal must not say that it will.
+    #[inline]
+    fn flow_at(&self, now: Nanos) -> Flow {
+        if now >= self.end {
+            cold_path();
+            return Flow::NONE;
+        }
+        self.flow
+    }
+
     /// Where debt saturates.
     fn most_owed(&self) -> Tokens {
         let debt =
@@ -104,22 +125,46 @@ impl Bucket {
         self.tokens(self.size) + debt
     }
 
-    /// The word under `new` that owes what `word` owes under this bucket, rounded up. With `cut`,
-    /// the part of it that is not debt is cut to the new size.
-    pub(super) fn carry(&self, word: u64, new: &Bucket, now: Nanos, cut: bool) -> u64 {
+    /// The word under `new` that owes what `word` owes under this bucket, rounded up. For a token
+    /// bucket, the part of it that is not debt is cut to the new size.
+    pub(super) fn carry(
+        &self,
+        word: Tokens,
+        reserved: Nanos,
+        new: &Bucket,
+        now: Nanos,
+        leaky: bool,
+    ) -> Carried {
         let rescale = |old: Tokens| {
             Tokens(saturate((u128::from(old.0) << new.point).div_ceil(1 << self.point)))
         };
-        let owed = Tokens(word) - self.flowed(now);
+        let owed = word - self.flowed(now);
         let debt = owed - self.tokens(self.size);
-        let most = if cut { new.tokens(new.size) + rescale(debt) } else { Tokens::MAX };
-        (new.flowed(now) + rescale(owed).min(most).min(new.most_owed())).0
+        let most = if leaky { Tokens::MAX } else { new.tokens(new.size) + rescale(debt) };
+        let carried = new.flowed(now) + rescale(owed).min(most).min(new.most_owed());
+
+        // At its turn a booking leaves a token bucket empty, and at least 1 in a leaky one.
+        let owed_at_turn = self.tokens(if leaky { 1 } else { self.size });
+        let last_turn = self.flow.time_for(word - owed_at_turn).unwrap_or_default().min(reserved);
+        if last_turn <= now || new.flow == Flow::NONE {
+            return Carried { word: carried.0, gap: None };
+        }
+        let owed_then =
+            if leaky { rescale(word - self.flowed(last_turn)) } else { new.tokens(new.size) };
+        let behind = (new.flowed(last_turn) + owed_then).min(new.flowed(now) + new.most_owed());
+        let gap = new.flow.time_for(behind - carried).filter(|&length| length > Nanos::ZERO);
+        Carried {
+            word: carried.max(behind).0,
+            gap: gap.map(|length| last_turn - length..last_turn),
+        }
     }
 }
 
 pub(super) struct TokenBucket<'a> {
     pub(super) bucket: Bucket,
     pub(super) word: Word<'a>,
+    /// See [`Body::reserved`](super::Body::reserved).
+    pub(super) reserved: &'a AtomicU64,
 }
 
 impl TokenBucket<'_> {
@@ -139,6 +184,13 @@ impl TokenBucket<'_> {
         self.bucket.tokens(self.bucket.size.wrapping_sub(cost))
     }
 
+    /// When no more than `slack` is owed, if `ahead` more is booked at `from`.
+    pub(super) fn turn_within(&self, slack: Tokens, from: Nanos, ahead: u64) -> Option<Nanos> {
+        let flowed = self.bucket.flowed(from);
+        let target = self.full_at().max(flowed) + self.bucket.tokens_saturating(ahead) - slack;
+        if target <= flowed { Some(from) } else { self.bucket.flow_at(from).time_for(target) }
+    }
+
     /// Passes once no more than `slack` is owed.
     #[inline(always)]
     pub(super) fn fits_within(
@@ -153,8 +205,7 @@ impl TokenBucket<'_> {
             return Ok(());
         }
         let target = Tokens(self.full_at().0.wrapping_sub(slack.0));
-        let denied =
-            Denied::until_refill(reason(), self.bucket.flow, target, self.bucket.stopped(now));
+        let denied = Denied::until_refill(reason(), self.bucket.flow_at(now), target, now);
         Err(denied.marginal_if(self.full_at() - reach < MOMENT))
     }
 }
@@ -175,6 +226,15 @@ impl Ledger for TokenBucket<'_> {
         self.bucket.whole(self.bucket.tokens(self.bucket.size) - self.owed(now))
     }
 
+    #[inline]
+    fn used(&self, now: Nanos) -> u64 {
+        self.bucket.whole(self.owed(now) + (self.bucket.tokens(1) - Tokens(1)))
+    }
+
+    fn turn_after(&self, from: Nanos, ahead: u64, cost: u64) -> Option<Nanos> {
+        self.turn_within(self.slack(cost), from, ahead)
+    }
+
     fn clear_at(&self) -> Option<Nanos> {
         match self.full_at() {
             Tokens::ZERO => Some(Nanos::ZERO),
@@ -188,9 +248,13 @@ impl Ledger for TokenBucket<'_> {
         self.word.confirm()
     }
 
-    /// The wait plays no part: rounded to a nanosecond, it would make each turn drift.
+    /// The wait plays no part in the word: rounded to a nanosecond, it would make each turn drift.
     #[inline(always)]
-    fn book(&mut self, now: Nanos, _wait: Nanos, cost: u64) -> Result<Receipt, Retry> {
+    fn book(&mut self, now: Nanos, wait: Nanos, cost: u64) -> Result<Receipt, Retry> {
+        if wait > Nanos::ZERO {
+            // Relaxed: the word's CAS publishes it.
+            self.reserved.fetch_max((now + wait).0, Relaxed);
+        }
         // It cannot wrap: no turn is beyond the horizon, for which the range has room.
         let full_at =
             self.full_at().max(self.bucket.flowed(now)).0.wrapping_add(self.bucket.tokens(cost).0);

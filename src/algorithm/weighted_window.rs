@@ -7,7 +7,7 @@
 //! `current` is the ring's word, and `previous` its last record. A record only ever falls, by a
 //! credit, so a stale one refuses more, never less.
 
-use super::ledger::Ledger;
+use super::ledger::{Ledger, periods_and_rest};
 use super::request::{Receipt, Retry};
 use super::ring::{Body, Ring, Tick};
 use super::sliding_window::Grid;
@@ -65,6 +65,23 @@ impl<'a> WeightedWindow<'a> {
         Counts { start: self.start_of(window), previous, current }
     }
 
+    /// Whether `cost` fits beside `counts` at `now`, if its turn can come no earlier than `at`.
+    #[inline(always)]
+    fn fits_in(&self, counts: Counts, at: Nanos, now: Nanos, cost: u64) -> Result<(), Denied> {
+        let period = self.grid.period;
+        let fade = |start, previous: u64, room| {
+            Err(Denied::until_share(previous - room, previous as u32, period, start, now))
+        };
+        match self.limit.checked_sub(counts.current + cost) {
+            None => fade(counts.start + period, counts.current, self.limit - cost),
+            Some(room) if self.weight(counts, at) > mul_wide(room, period.0) => {
+                fade(counts.start, counts.previous, room)
+            }
+            Some(_) if at > now => Err(Denied::for_another(at - now).marginal_if(true)),
+            Some(_) => Ok(()),
+        }
+    }
+
     /// The previous window's weight at `at`, times the period.
     #[inline]
     fn weight(&self, counts: Counts, at: Nanos) -> u128 {
@@ -88,28 +105,36 @@ impl Ledger for WeightedWindow<'_> {
         {
             return Ok(());
         }
-        let (period, at) = (self.grid.period, now.max(self.earliest()));
-        let counts = self.counts(at);
-        let fade = |start, previous: u64, room| {
-            Err(Denied::until_share(previous - room, previous as u32, period, start, now))
-        };
-        match self.limit.checked_sub(counts.current + cost) {
-            None => fade(counts.start + period, counts.current, self.limit - cost),
-            Some(room) if self.weight(counts, at) > mul_wide(room, period.0) => {
-                fade(counts.start, counts.previous, room)
-            }
-            Some(_) if at > now => Err(Denied::for_another(at - now).marginal_if(true)),
-            Some(_) => Ok(()),
-        }
+        let at = now.max(self.earliest());
+        self.fits_in(self.counts(at), at, now, cost)
     }
 
     fn available(&self, now: Nanos) -> u64 {
-        if self.earliest() > now {
-            return 0;
+        if self.earliest() > now { 0 } else { self.limit.saturating_sub(self.used(now)) }
+    }
+
+    fn used(&self, now: Nanos) -> u64 {
+        let at = now.max(self.start_of(self.ring.latest.passed()));
+        let counts = self.counts(at);
+        self.weight(counts, at).div_ceil(self.grid.period.0.into()) as u64 + counts.current
+    }
+
+    fn turn_after(&self, from: Nanos, ahead: u64, cost: u64) -> Option<Nanos> {
+        let at = from.max(self.earliest());
+        let mut counts = self.counts(at);
+        match ahead.saturating_sub(self.limit.saturating_sub(counts.current)) {
+            0 => counts.current += ahead,
+            // What does not fit in this window fills those after it.
+            later => {
+                let (full, current) = periods_and_rest(later, self.limit);
+                let previous = if full == 0 { counts.current.max(self.limit) } else { self.limit };
+                let start = counts.start + self.grid.period.times(full + 1);
+                // Past this, the sums that make the wait could wrap.
+                counts = Counts { start: start.min(Nanos(3 << 62)), previous, current };
+            }
         }
-        let counts = self.counts(now);
-        let previous = self.weight(counts, now).div_ceil(self.grid.period.0.into()) as u64;
-        self.limit.saturating_sub(previous + counts.current)
+        let fits = self.fits_in(counts, at.max(counts.start), from, cost);
+        fits.map_or_else(|denied| Some(from + denied.wait()?), |()| Some(from))
     }
 
     fn clear_at(&self) -> Option<Nanos> {

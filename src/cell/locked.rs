@@ -5,8 +5,8 @@
 //! as soon as it can express the whole state again.
 
 use super::pause::Pause;
-use super::queue::Wakes;
-use super::schedule::Schedule;
+use super::schedule::{NEWCOMER, Schedule};
+use super::wakes::Wakes;
 use crate::algorithm::{
     Adjustment, Body, Booking, Cell, Ledger, Log, Request, Retry, Rule, Turn, Word,
 };
@@ -24,7 +24,7 @@ pub(crate) struct SlowState {
     /// Read and written only under the lock, so `Relaxed` will do.
     word: AtomicU64,
     log: Log,
-    pub(super) schedule: Schedule,
+    schedule: Schedule,
 }
 
 impl SlowState {
@@ -32,7 +32,7 @@ impl SlowState {
     pub(crate) fn hold(word: &AtomicU64, decode: impl FnOnce(u64) -> u64, seed: u64) -> SlowState {
         // AcqRel: sees all that lock-free callers wrote, and comes before any new rule.
         let word = AtomicU64::new(decode(word.swap(HELD, AcqRel)));
-        SlowState { word, log: Log::new(seed), ..SlowState::default() }
+        SlowState { word, log: Log::new(seed), schedule: Schedule::default() }
     }
 
     /// Puts the word back, unless the cell must stay held. Says whether it did.
@@ -51,16 +51,52 @@ impl SlowState {
         releases
     }
 
+    /// Runs `with` on the cell at `now`. The queue is tended before and after, whatever `with` does,
+    /// so no change can lose a wake-up.
+    #[inline]
+    pub(crate) fn enter<T>(
+        &mut self,
+        rule: &Rule,
+        body: Body<'_>,
+        now: Nanos,
+        wakes: &mut Wakes,
+        with: impl FnOnce(&mut Locked<'_>) -> T,
+    ) -> T {
+        let SlowState { word, log, schedule } = self;
+        schedule.now = schedule.now.max(now);
+        let had_waiters = !schedule.queue.is_empty();
+        if had_waiters {
+            schedule.lapse(wakes);
+        }
+        let mut cell = Locked { word, log, schedule, wakes, rule, body };
+        let answer = with(&mut cell);
+        if had_waiters || !cell.schedule.queue.is_empty() {
+            cell.tend_queue();
+        }
+        answer
+    }
+
     pub(crate) fn heap_bytes(&self) -> usize {
         size_of::<SlowState>() + self.log.heap_bytes()
     }
 
-    pub(crate) fn change_rule(&mut self, old: &Rule, new: &Rule, now: Nanos, wakes: &mut Wakes) {
-        let at = || now.max(self.schedule.pause.gap_until);
-        self.word.store(old.carry(self.word.load(Relaxed), new, at), Relaxed);
-        self.schedule.catch_up = None;
-        // Not only the first: any of them may now be too costly, and must fail at once.
-        self.schedule.queue.wake_all(wakes);
+    pub(crate) fn change_rule(
+        &mut self,
+        old: &Rule,
+        new: &Rule,
+        body: Body<'_>,
+        now: Nanos,
+        wakes: &mut Wakes,
+    ) {
+        let at = now.max(self.schedule.pause.gap.end);
+        let carried = old.carry(self.word.load(Relaxed), body, new, || at);
+        self.word.store(carried.word, Relaxed);
+        self.schedule.pause.gap = carried.gap.unwrap_or(self.schedule.pause.gap.clone());
+        self.enter(new, body, now, wakes, |cell| {
+            cell.schedule.forget_lateness();
+            // Any of them may now be too costly, or too late, and must fail at once.
+            cell.schedule.wake_before(Nanos::MAX, cell.wakes);
+        });
     }
 }
 
@@ -69,25 +105,12 @@ pub(crate) struct Locked<'a> {
     word: &'a AtomicU64,
     log: &'a mut Log,
     pub(super) schedule: &'a mut Schedule,
-    pub(super) wakes: &'a mut Wakes,
+    wakes: &'a mut Wakes,
     rule: &'a Rule,
     body: Body<'a>,
 }
 
-impl<'a> Locked<'a> {
-    #[inline]
-    pub(crate) fn new(
-        state: &'a mut SlowState,
-        rule: &'a Rule,
-        body: Body<'a>,
-        now: Nanos,
-        wakes: &'a mut Wakes,
-    ) -> Locked<'a> {
-        let SlowState { word, log, schedule } = state;
-        schedule.now = schedule.now.max(now);
-        Locked { word, log, schedule, wakes, rule, body }
-    }
-
+impl Locked<'_> {
     pub(crate) fn now(&self) -> Nanos {
         self.schedule.now
     }
@@ -98,22 +121,36 @@ impl<'a> Locked<'a> {
 
     /// Runs an operation on the algorithm alone.
     #[inline]
-    fn run<T>(&mut self, operation: impl Fn(Cell<'_>, &Schedule) -> Result<T, Retry>) -> T {
+    fn run<T>(&mut self, operation: impl Fn(Cell<'_>) -> Result<T, Retry>) -> T {
         // It is repeated only after it has finished a ring's turnover that another thread began.
         loop {
-            let cell = Cell {
-                log: Some(self.log),
-                ..Cell::new(self.rule, Word::locked(self.word), self.body)
-            };
-            if let Ok(answer) = operation(cell, self.schedule) {
+            let cell = Cell::new(self.rule, Word::locked(self.word), self.body);
+            if let Ok(answer) = operation(Cell { log: Some(self.log), ..cell }) {
                 return answer;
             }
         }
     }
 
-    /// What `read` finds in the algorithm's ledger, and in the schedule.
+    /// Not generic, so that the choice among the algorithms is compiled once for all that reads here.
+    fn with_ledger(&mut self, with: &mut dyn FnMut(&dyn Ledger, &mut Schedule, &mut Wakes)) {
+        let cell = Cell::new(self.rule, Word::locked(self.word), self.body);
+        let _ = Cell { log: Some(self.log), ..cell }
+            .inspect(|ledger| with(ledger, self.schedule, self.wakes));
+    }
+
+    /// What `read` finds in the algorithm's ledger and in the schedule.
     pub(super) fn inspect<T>(&mut self, read: impl Fn(&dyn Ledger, &Schedule) -> T) -> T {
-        self.run(|cell, schedule| cell.inspect(|ledger| read(ledger, schedule)))
+        let mut found = None;
+        self.with_ledger(&mut |ledger, schedule, _| found = Some(read(ledger, schedule)));
+        found.expect("no race can spoil a reading under the lock")
+    }
+
+    fn tend_queue(&mut self) {
+        if self.schedule.queue.is_empty() {
+            return self.schedule.stop_watching();
+        }
+        self.with_ledger(&mut |ledger, schedule, wakes| schedule.wake_early(ledger, wakes));
+        self.schedule.watch(self.wakes);
     }
 
     /// Answers a call that does not wait: now, and behind any pause and waiters.
@@ -121,65 +158,87 @@ impl<'a> Locked<'a> {
     pub(crate) fn decide(&mut self, request: Request) -> Result<Turn, Denied> {
         let now = self.now();
         if self.schedule.is_open() {
-            self.run(|cell, _| cell.decide(now, request))
+            self.run(|cell| cell.decide(now, request))
         } else {
-            self.decide_while_shut(request)
+            self.decide_behind_others(request)
         }
     }
 
-    fn decide_while_shut(&mut self, request: Request) -> Result<Turn, Denied> {
-        let (now, cost) = (self.now(), request.least);
-        if cost == 0 {
-            return Ok(Turn { at: now, ..Turn::default() });
-        } else if cost > self.rule.limit {
+    fn decide_behind_others(&mut self, request: Request) -> Result<Turn, Denied> {
+        if request.least > self.rule.limit {
             return Err(Denied::too_costly());
         }
-        let from = now.max(self.schedule.pause.until);
-        let (denied, clear_at) = self.inspect(|ledger, schedule| {
-            let turn_of = |cost| ledger.turn_from(from, cost);
-            let first_waiter = schedule.queue.first_cost().and_then(turn_of).unwrap_or(now);
-            let wait = turn_of(cost).map(|turn| (turn.max(first_waiter) - now).max(Nanos(1)));
-            let reason = match schedule.has_room(ledger, cost) {
+        let (now, from) = (self.now(), self.schedule.earliest());
+        let (cost, delay, clear_at) = self.inspect(|ledger, schedule| {
+            let least = request.least;
+            let turn =
+                if least == 0 { Some(now) } else { schedule.turn(ledger, from, NEWCOMER, least) };
+            if turn == Some(now) {
+                return Ok((request.cost(|| schedule.spare(ledger, NEWCOMER)), Nanos::ZERO, None));
+            }
+            let reason = match schedule.has_room(ledger, least) {
                 false => Reason::QueueFull,
                 true if from > now => Reason::Paused,
                 true => Reason::RateExceeded,
             };
-            (Denied::new(reason, wait.map(Into::into)), ledger.clear_at())
-        });
-        let delay = request.waits_out(denied).filter(|_| self.schedule.queue.is_empty());
-        let delay = delay.ok_or(denied)?;
-        self.schedule.pause.delay_turn(now, clear_at.unwrap_or(Nanos::MAX));
-        Ok(Turn { booking: self.book(from, now + delay, cost), at: now + delay, delay })
+            let denied = Denied::new(reason, turn.map(|turn| (turn - now).into()));
+            // A booking counts at once, so one behind a waiter would put that waiter off.
+            let is_clear = || {
+                schedule.queue.summary().cost == 0
+                    && schedule.stack_in_the_way(ledger, from, NEWCOMER, least).is_none()
+            };
+            let delay = request.waits_out(denied).filter(|_| is_clear()).ok_or(denied)?;
+            Ok((least, delay, ledger.clear_at()))
+        })?;
+        if let Some(clear_at) = clear_at.filter(|_| from > now) {
+            self.schedule.pause.delay_turn(now, clear_at);
+        }
+        let booking =
+            if cost == 0 { Booking::default() } else { self.book(from, now + delay, cost) };
+        Ok(Turn { booking, at: now + delay, delay })
     }
 
     /// Books `cost` for `turn`, which is its first from `from` on.
     pub(super) fn book(&mut self, from: Nanos, turn: Nanos, cost: u64) -> Booking {
         let booking = Adjustment::Book { cost, wait: turn - from };
-        Booking { cost, receipt: self.run(|cell, _| cell.adjust(from, booking)) }
+        Booking { cost, receipt: self.run(|cell| cell.adjust(from, booking)) }
     }
 
     pub(crate) fn status(&mut self) -> Status {
         self.inspect(|ledger, schedule| {
-            let remaining = if schedule.is_open() { ledger.available(schedule.now) } else { 0 };
-            let clear_at = ledger.clear_at().map(|at| at.max(schedule.pause.until));
-            Status::at(schedule.now, ledger.limit(), remaining, clear_at)
+            let (now, pause) = (schedule.now, &schedule.pause);
+            let remaining = if schedule.is_open() {
+                ledger.available(now)
+            } else {
+                schedule.spare(ledger, NEWCOMER)
+            };
+            let clear_at = ledger.clear_at().map(|at| at.max(pause.until));
+            Status::at(now, ledger.limit(), ledger.used(pause.skip_gap(now)), remaining, clear_at)
         })
     }
 
     pub(crate) fn adjust(&mut self, adjustment: Adjustment) {
+        let adjustment = match adjustment {
+            // The algorithm alone would take a pause's gap for something used.
+            Adjustment::Cap(remaining) => match self.status().excess_over(remaining) {
+                0 => return,
+                excess => Adjustment::Charge(excess),
+            },
+            other => other,
+        };
         let now = self.now();
-        self.run(|cell, _| cell.adjust(now, adjustment));
-        self.schedule.queue.wake_first(self.wakes);
+        self.run(|cell| cell.adjust(now, adjustment));
     }
 
     pub(crate) fn pause(&mut self, duration: Nanos) {
         self.schedule.pause.extend(self.schedule.now, duration);
-        // The first waiter may now miss its deadline, or have to let go of a shared limit.
-        self.schedule.queue.wake_first(self.wakes);
+        // These may now miss their deadlines, and a stack must tell its other limits.
+        self.schedule.wake_before(self.schedule.pause.until, self.wakes);
     }
 
     pub(crate) fn reset(&mut self) {
-        (self.schedule.pause, self.schedule.catch_up) = (Pause::default(), None);
+        self.schedule.pause = Pause::default();
+        self.schedule.forget_lateness();
         self.adjust(Adjustment::Reset);
     }
 

@@ -1,19 +1,24 @@
 //! A time during which a cell gives no turns.
 
+use std::ops::Range;
+
 use crate::policy::HORIZON;
 use crate::units::Nanos;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 pub(super) struct Pause {
     pub(super) until: Nanos,
-    /// If a pause delayed a reservation, the time at which that pause ends. A bucket's word then
-    /// includes the gap before that turn, though no one owes it or queues in it.
-    pub(super) gap_until: Nanos,
-    /// When what was booked before that gap has drained.
-    backlog_until: Nanos,
+    /// Time that a bucket's word covers, though no one owes it or queues in it. A pause leaves such a
+    /// gap before a turn that it delays, and a faster rate before the last reservation.
+    pub(super) gap: Range<Nanos>,
 }
 
 impl Pause {
+    #[inline]
+    pub(super) fn is_over(&self, now: Nanos) -> bool {
+        self.until.max(self.gap.end) <= now
+    }
+
     pub(super) fn extend(&mut self, now: Nanos, duration: Nanos) {
         self.until = self.until.max(now + duration.min(HORIZON.into()));
     }
@@ -21,13 +26,12 @@ impl Pause {
     /// Notes that a turn is booked for the end of the pause, in a cell that is clear at `clear_at`.
     pub(super) fn delay_turn(&mut self, now: Nanos, clear_at: Nanos) {
         if clear_at < self.until {
-            self.backlog_until = now + (clear_at - self.skip_gap(now));
-            self.gap_until = self.until;
+            self.gap = now + (clear_at - self.skip_gap(now))..self.until;
         }
     }
 
     /// The instant at which a bucket's word gives what it really owes at `now`.
     pub(super) fn skip_gap(&self, now: Nanos) -> Nanos {
-        now.max(self.gap_until - (self.backlog_until - now))
+        now.max(self.gap.end - (self.gap.start - now))
     }
 }

@@ -1,91 +1,217 @@
 //! Those who wait for one cell, in the order of their tickets.
 //!
-//! A waiter holds a place, not a reservation, so leaving costs nothing and gives nothing back. Only
-//! the first one tries for a turn.
+//! A waiter must know how much is ahead of it, though any of those may leave at any time. So the
+//! queue is a balanced tree (a treap) in which each node sums up the waiters below it, and every
+//! operation takes O(log n).
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 use std::task::Waker;
 
-use crate::units::saturate;
+use crate::units::{Nanos, scatter};
 
-/// Wakers to call once the lock is released: waking, or dropping a waker, can run any code.
-#[derive(Default)]
-pub(crate) struct Wakes(Vec<Waker>);
+/// One waiter's place. It is not a charge, so leaving costs nothing and gives nothing back.
+pub(crate) struct Place {
+    /// A waiter has the same ticket in every queue that it joins. The lowest is the oldest.
+    pub(crate) ticket: u64,
+    /// Its turn comes when this much fits.
+    pub(crate) least: u64,
+    /// What it holds back from later calls.
+    pub(crate) cost: u64,
+    /// When its own timer fires, or when it was woken if that came first.
+    pub(crate) due: Nanos,
+    /// How long after that it lapses, unless it is polled.
+    pub(crate) grace: Nanos,
+    /// Whether it is a stack that waits longer for another limit. It then holds nothing back here,
+    /// so long as its cost will fit when it is due.
+    pub(crate) deferred: bool,
+    /// `None` once it has been woken.
+    pub(crate) waker: Option<Waker>,
+}
 
-impl Drop for Wakes {
-    #[inline]
-    fn drop(&mut self) {
-        if !self.0.is_empty() {
-            self.0.drain(..).for_each(Waker::wake);
+/// What some places add up to.
+#[derive(Clone, Copy)]
+pub(super) struct Summary {
+    /// Of those that are not deferred.
+    pub(super) cost: u64,
+    /// Of those that are not deferred, and have not been woken.
+    pub(super) last_due: Nanos,
+    /// Of those that have not been woken.
+    pub(super) first_due: Nanos,
+    pub(super) first_lapse: Nanos,
+}
+
+impl Summary {
+    const NONE: Summary =
+        Summary { cost: 0, last_due: Nanos::ZERO, first_due: Nanos::MAX, first_lapse: Nanos::MAX };
+
+    fn of(place: &Place) -> Summary {
+        let asleep = place.waker.is_some();
+        Summary {
+            cost: if place.deferred { 0 } else { place.cost },
+            last_due: if asleep && !place.deferred { place.due } else { Nanos::ZERO },
+            first_due: if asleep { place.due } else { Nanos::MAX },
+            first_lapse: place.due + place.grace,
+        }
+    }
+
+    fn and(self, other: Summary) -> Summary {
+        Summary {
+            cost: self.cost.saturating_add(other.cost),
+            last_due: self.last_due.max(other.last_due),
+            first_due: self.first_due.min(other.first_due),
+            first_lapse: self.first_lapse.min(other.first_lapse),
         }
     }
 }
 
-struct Place {
-    cost: u64,
-    waker: Waker,
-}
-
 #[derive(Default)]
 pub(super) struct Queue {
-    places: BTreeMap<u64, Place>,
-    cost: u128,
+    places: Tree,
+    /// The costs of the deferred places, by when they are due and then by ticket.
+    deferred: BTreeMap<(Nanos, u64), u64>,
+    deferred_cost: u128,
 }
 
 impl Queue {
     #[inline]
     pub(super) fn is_empty(&self) -> bool {
-        self.places.is_empty()
+        self.places.0.is_none()
     }
 
-    pub(super) fn holds(&self, ticket: u64) -> bool {
-        self.places.contains_key(&ticket)
+    pub(super) fn summary(&self) -> Summary {
+        self.places.summary()
     }
 
-    /// Whether no one is ahead of `ticket`, be it in the queue or not.
-    pub(super) fn is_first(&self, ticket: u64) -> bool {
-        self.places.first_key_value().is_none_or(|(&first, _)| ticket <= first)
+    /// Each deferred place's time, ticket and cost, the soonest first.
+    pub(super) fn deferred(&self) -> impl Iterator<Item = (Nanos, u64, u64)> {
+        self.deferred.iter().map(|(&(due, ticket), &cost)| (due, ticket, cost))
     }
 
-    pub(super) fn first_cost(&self) -> Option<u64> {
-        self.places.first_key_value().map(|(_, first)| first.cost)
+    pub(super) fn deferred_cost(&self) -> u128 {
+        self.deferred_cost
     }
 
-    pub(super) fn total_cost(&self) -> u64 {
-        saturate(self.cost)
-    }
-
-    /// Takes a place, or keeps it with a new waker.
-    pub(super) fn join(&mut self, ticket: u64, cost: u64, waker: &Waker, wakes: &mut Wakes) {
-        match self.places.entry(ticket) {
-            Entry::Vacant(vacant) => {
-                vacant.insert(Place { cost, waker: waker.clone() });
-                self.cost += u128::from(cost);
+    /// What the older places hold back from `ticket`, and whether it has a place itself.
+    pub(super) fn ahead_of(&self, ticket: u64) -> (u64, bool) {
+        let (mut tree, mut ahead) = (&self.places, Summary::NONE);
+        while let Some(branch) = &tree.0 {
+            match ticket.cmp(&branch.place.ticket) {
+                Ordering::Less => tree = &branch.older,
+                Ordering::Equal => return (ahead.and(branch.older.summary()).cost, true),
+                Ordering::Greater => {
+                    ahead = ahead.and(branch.older.summary()).and(Summary::of(&branch.place));
+                    tree = &branch.newer;
+                }
             }
-            Entry::Occupied(place) if place.get().waker.will_wake(waker) => {}
-            Entry::Occupied(place) => {
-                wakes.0.push(std::mem::replace(&mut place.into_mut().waker, waker.clone()))
+        }
+        (ahead.cost, false)
+    }
+
+    /// The oldest place that passes `test`, which a summary must pass if any of its places does.
+    pub(super) fn oldest(&self, test: impl Fn(Summary) -> bool) -> Option<&Place> {
+        let mut tree = &self.places;
+        loop {
+            let branch = tree.0.as_ref().filter(|branch| test(branch.summary))?;
+            if test(branch.older.summary()) {
+                tree = &branch.older;
+            } else if test(Summary::of(&branch.place)) {
+                return Some(&branch.place);
+            } else {
+                tree = &branch.newer;
             }
         }
     }
 
-    /// Gives up a place, and hands the front of the queue on if that was it. The caller drops the
-    /// waker after the lock.
-    pub(super) fn leave(&mut self, ticket: u64, wakes: &mut Wakes) -> Option<Waker> {
-        let place = self.places.remove(&ticket)?;
-        self.cost -= u128::from(place.cost);
-        if self.is_first(ticket) {
-            self.wake_first(wakes);
+    /// Its ticket must have no place yet.
+    pub(super) fn insert(&mut self, place: Place) {
+        if place.deferred {
+            self.deferred.insert((place.due, place.ticket), place.cost);
+            self.deferred_cost += u128::from(place.cost);
         }
-        Some(place.waker)
+        let (older, newer) = std::mem::take(&mut self.places).split(place.ticket);
+        let summary = Summary::of(&place);
+        let branch = Branch { place, summary, older: Tree(None), newer: Tree(None) };
+        self.places = older.join(Tree(Some(Box::new(branch)))).join(newer);
     }
 
-    pub(super) fn wake_first(&self, wakes: &mut Wakes) {
-        wakes.0.extend(self.places.first_key_value().map(|(_, first)| first.waker.clone()));
+    pub(super) fn remove(&mut self, ticket: u64) -> Option<Place> {
+        let place = self.places.remove(ticket)?;
+        if place.deferred {
+            self.deferred.remove(&(place.due, ticket));
+            self.deferred_cost -= u128::from(place.cost);
+        }
+        Some(place)
+    }
+}
+
+#[derive(Default)]
+struct Tree(Option<Box<Branch>>);
+
+struct Branch {
+    place: Place,
+    /// Of this place and all below it.
+    summary: Summary,
+    older: Tree,
+    newer: Tree,
+}
+
+impl Branch {
+    /// A branch is above those of lower rank. Ranks that look random keep the tree shallow.
+    fn rank(&self) -> u64 {
+        scatter(scatter(self.place.ticket).swap_bytes())
     }
 
-    pub(super) fn wake_all(&self, wakes: &mut Wakes) {
-        wakes.0.extend(self.places.values().map(|place| place.waker.clone()));
+    fn summed(mut self: Box<Branch>) -> Tree {
+        self.summary = self.older.summary().and(Summary::of(&self.place)).and(self.newer.summary());
+        Tree(Some(self))
+    }
+}
+
+impl Tree {
+    fn summary(&self) -> Summary {
+        self.0.as_ref().map_or(Summary::NONE, |branch| branch.summary)
+    }
+
+    /// Those older than `ticket`, and the rest.
+    fn split(self, ticket: u64) -> (Tree, Tree) {
+        let Some(mut top) = self.0 else { return Default::default() };
+        let rest;
+        if top.place.ticket < ticket {
+            (top.newer, rest) = top.newer.split(ticket);
+            (top.summed(), rest)
+        } else {
+            (rest, top.older) = top.older.split(ticket);
+            (rest, top.summed())
+        }
+    }
+
+    /// All of `newer` must be newer than all of this.
+    fn join(self, newer: Tree) -> Tree {
+        match (self.0, newer.0) {
+            (None, only) | (only, None) => Tree(only),
+            (Some(mut older), Some(newer)) if older.rank() > newer.rank() => {
+                older.newer = older.newer.join(Tree(Some(newer)));
+                older.summed()
+            }
+            (older, Some(mut newer)) => {
+                newer.older = Tree(older).join(newer.older);
+                newer.summed()
+            }
+        }
+    }
+
+    fn remove(&mut self, ticket: u64) -> Option<Place> {
+        let mut top = self.0.take()?;
+        let place = match ticket.cmp(&top.place.ticket) {
+            Ordering::Less => top.older.remove(ticket),
+            Ordering::Greater => top.newer.remove(ticket),
+            Ordering::Equal => {
+                *self = top.older.join(top.newer);
+                return Some(top.place);
+            }
+        };
+        *self = top.summed();
+        place
     }
 }

@@ -85,17 +85,21 @@ struct Alarms {
 }
 
 impl Sleepers {
-    pub(super) fn add(self: &Arc<Self>, time: &StoredTime, at: Nanos, waker: &Waker) -> Sleeper {
+    /// `None` if the time has come.
+    pub(super) fn add(
+        self: &Arc<Self>,
+        time: &StoredTime,
+        at: Nanos,
+        waker: Waker,
+    ) -> Option<Sleeper> {
         let mut alarms = lock(&self.0);
+        if Nanos(time.load(Acquire)) >= at {
+            return None;
+        }
         alarms.added += 1;
         let key = (at, alarms.added);
-        if Nanos(time.load(Acquire)) < at {
-            alarms.wakers.insert(key, waker.clone());
-        } else {
-            drop(alarms);
-            waker.wake_by_ref();
-        }
-        Sleeper { among: self.clone(), key }
+        alarms.wakers.insert(key, waker);
+        Some(Sleeper { among: self.clone(), key })
     }
 }
 

@@ -138,17 +138,20 @@ impl Clock {
         }
     }
 
-    pub(crate) fn alarm(&self, at: Nanos, waker: &Waker) -> Alarm {
-        let left = || Duration::from(at - self.read());
+    /// `None` if a manual clock has reached `at` already.
+    pub(crate) fn alarm(&self, at: Nanos, waker: &Waker) -> Option<Alarm> {
+        if let Source::Stored(time, Keeper::Hand(sleepers)) = &self.0 {
+            return sleepers.add(time, at, waker.clone()).map(Alarm::Set);
+        }
+        // On a coarse clock, a shorter sleep would only find the same reading again.
+        Some(Alarm::After((at - self.read()).max(Nanos(self.tick().0 / 2)).into()))
+    }
+
+    /// By how much a coarse clock moves at once. Zero for the others.
+    pub(crate) fn tick(&self) -> Nanos {
         match &self.0 {
-            Source::Stored(time, Keeper::Hand(sleepers)) => {
-                Alarm::Set(sleepers.add(time, at, waker))
-            }
-            // A shorter sleep would only find the same reading again.
-            Source::Stored(_, Keeper::Ticker(ticker)) => {
-                Alarm::After(left().max(ticker.tick() / 2))
-            }
-            _ => Alarm::After(left()),
+            Source::Stored(_, Keeper::Ticker(ticker)) => ticker.tick().into(),
+            _ => Nanos::ZERO,
         }
     }
 }

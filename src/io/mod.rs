@@ -1,6 +1,6 @@
 //! Throttles for bytes and for streams.
 //!
-//! [`ThrottledReader`] and [`ThrottledWriter`] charge a [`Limiter`](crate::Limiter) one unit for
+//! [`ThrottledReader`] and [`ThrottledWriter`] charge their [`Limits`](crate::Limits) one unit for
 //! each byte that they move. They wrap `std::io`'s readers and writers and, with the `tokio`
 //! feature, tokio's; that feature also brings `ThrottledStream`. Any number of them may share a
 //! limiter, and then take turns.
@@ -15,9 +15,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod meter;
-#[cfg(feature = "tokio")]
-mod place;
+mod pacer;
+
 mod reader;
 #[cfg(feature = "tokio")]
 mod stream;

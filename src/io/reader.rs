@@ -7,8 +7,8 @@ use std::fmt;
 use std::io::{self, Read, Write};
 use std::ops::Range;
 
-use super::meter::{Meter, quota_exceeded, spend};
-use crate::{Limiter, OwnedGrant};
+use super::pacer::{Pacer, quota_exceeded};
+use crate::Limits;
 
 /// Bounds the buffer of a reader whose limit and caller's buffer are both huge.
 const MAX_READ_AHEAD: usize = 256 * 1024;
@@ -37,14 +37,14 @@ const MAX_READ_AHEAD: usize = 256 * 1024;
 #[derive(Debug)]
 pub struct ThrottledReader<R> {
     inner: R,
-    meter: Meter,
-    held: Held,
+    pacer: Pacer,
+    ahead: ReadAhead,
 }
 
 impl<R> ThrottledReader<R> {
     /// Throttles `inner`. The asynchronous traits need it to be `Unpin`; `Box::pin` makes it so.
-    pub fn new(inner: R, limiter: Limiter) -> ThrottledReader<R> {
-        ThrottledReader { inner, meter: Meter::new(limiter), held: Held::default() }
+    pub fn new(inner: R, limits: impl Into<Limits>) -> ThrottledReader<R> {
+        ThrottledReader { inner, pacer: Pacer::new(limits.into()), ahead: ReadAhead::default() }
     }
 
     /// The source.
@@ -59,37 +59,39 @@ impl<R> ThrottledReader<R> {
 
     /// The source, and the bytes that were read from it but not yet delivered.
     pub fn into_parts(self) -> (R, Vec<u8>) {
-        (self.inner, self.held.buffer[self.held.unpaid].to_vec())
+        (self.inner, self.ahead.buffer[self.ahead.unpaid].to_vec())
     }
 }
 
 /// Bytes between the source and the caller.
 #[derive(Default)]
-struct Held {
+struct ReadAhead {
     buffer: Vec<u8>,
     unpaid: Range<usize>,
 }
 
-impl Held {
-    /// Room to read into, if the caller has `space` and nothing is held.
-    fn room(&mut self, space: usize, meter: &Meter) -> Option<&mut [u8]> {
+impl ReadAhead {
+    /// Room to read into, if the caller has `space` and nothing is ahead.
+    fn room(&mut self, space: usize, pacer: &Pacer) -> Option<&mut [u8]> {
         if space == 0 || !self.unpaid.is_empty() {
             return None;
         }
         // At least a byte even at a limit of 0, to tell the source's end from a refusal.
-        let size = meter.limit().clamp(1, space.min(MAX_READ_AHEAD) as u64) as usize;
+        let size = pacer.limit().clamp(1, space.min(MAX_READ_AHEAD) as u64) as usize;
         self.buffer.resize(self.buffer.len().max(size), 0);
         Some(&mut self.buffer[..size])
     }
 
-    fn release(&mut self, grant: OwnedGrant, wanted: usize) -> &[u8] {
-        let count = spend(grant, wanted, |covered| covered, |&covered| covered);
-        self.unpaid.start += count;
-        &self.buffer[self.unpaid.start - count..self.unpaid.start]
+    /// Hands on bytes that the pacer has paid for.
+    fn release(&mut self, pacer: &mut Pacer, paid: u64) -> &[u8] {
+        pacer.settle(paid);
+        let start = self.unpaid.start;
+        self.unpaid.start += paid as usize;
+        &self.buffer[start..self.unpaid.start]
     }
 }
 
-impl fmt::Debug for Held {
+impl fmt::Debug for ReadAhead {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} bytes", self.unpaid.len())
     }
@@ -97,15 +99,15 @@ impl fmt::Debug for Held {
 
 impl<R: Read> Read for ThrottledReader<R> {
     fn read(&mut self, buf: &mut [u8]) -> io::Result<usize> {
-        if let Some(room) = self.held.room(buf.len(), &self.meter) {
-            self.held.unpaid = 0..self.inner.read(room)?;
+        if let Some(room) = self.ahead.room(buf.len(), &self.pacer) {
+            self.ahead.unpaid = 0..self.inner.read(room)?;
         }
-        let wanted = self.held.unpaid.len().min(buf.len());
+        let wanted = self.ahead.unpaid.len().min(buf.len());
         if wanted == 0 {
             return Ok(0);
         }
-        let grant = self.meter.take_blocking(wanted as u64).map_err(quota_exceeded)?;
-        self.held.release(grant, wanted).read(buf)
+        let paid = self.pacer.pay_blocking(1..=wanted as u64).map_err(quota_exceeded)?;
+        self.ahead.release(&mut self.pacer, paid).read(buf)
     }
 }
 
@@ -134,16 +136,16 @@ mod asynchronous {
             cx: &mut Context<'_>,
             buf: &mut ReadBuf<'_>,
         ) -> Poll<io::Result<()>> {
-            let ThrottledReader { inner, meter, held } = self.get_mut();
-            if let Some(room) = held.room(buf.remaining(), meter) {
+            let ThrottledReader { inner, pacer, ahead } = self.get_mut();
+            if let Some(room) = ahead.room(buf.remaining(), pacer) {
                 let mut room = ReadBuf::new(room);
                 ready!(Pin::new(inner).poll_read(cx, &mut room))?;
-                held.unpaid = 0..room.filled().len();
+                ahead.unpaid = 0..room.filled().len();
             }
-            let wanted = held.unpaid.len().min(buf.remaining());
+            let wanted = ahead.unpaid.len().min(buf.remaining());
             if wanted > 0 {
-                let grant = ready!(meter.poll_take(cx, wanted as u64)).map_err(quota_exceeded)?;
-                buf.put_slice(held.release(grant, wanted));
+                let paid = ready!(pacer.poll_pay(cx, 1..=wanted as u64)).map_err(quota_exceeded)?;
+                buf.put_slice(ahead.release(pacer, paid));
             }
             Poll::Ready(Ok(()))
         }

@@ -7,8 +7,8 @@ use std::task::{Context, Poll, ready};
 use futures_core::Stream;
 use pin_project_lite::pin_project;
 
-use super::meter::Meter;
-use crate::{Denied, Limiter};
+use super::pacer::Pacer;
+use crate::{Denied, Limits};
 
 pin_project! {
     /// Yields a stream's items no faster than a limiter allows.
@@ -30,7 +30,7 @@ pin_project! {
     pub struct ThrottledStream<S: Stream> {
         #[pin]
         inner: S,
-        meter: Meter,
+        pacer: Pacer,
         cost: fn(&S::Item) -> u64,
         // An item, and what it still owes.
         held: Option<(S::Item, u64)>,
@@ -39,14 +39,18 @@ pin_project! {
 
 impl<S: Stream> ThrottledStream<S> {
     /// Charges 1 for each item.
-    pub fn new(inner: S, limiter: Limiter) -> ThrottledStream<S> {
-        ThrottledStream::with_cost(inner, limiter, |_| 1)
+    pub fn new(inner: S, limits: impl Into<Limits>) -> ThrottledStream<S> {
+        ThrottledStream::with_cost(inner, limits, |_| 1)
     }
 
     /// Charges what `cost` says of each item, such as a chunk's length. An item is paid for in
     /// pieces and yielded after the last, so it may cost more than the burst.
-    pub fn with_cost(inner: S, limiter: Limiter, cost: fn(&S::Item) -> u64) -> ThrottledStream<S> {
-        ThrottledStream { inner, meter: Meter::new(limiter), cost, held: None }
+    pub fn with_cost(
+        inner: S,
+        limits: impl Into<Limits>,
+        cost: fn(&S::Item) -> u64,
+    ) -> ThrottledStream<S> {
+        ThrottledStream { inner, pacer: Pacer::new(limits.into()), cost, held: None }
     }
 
     /// The source, and the item that was taken from it but not yet yielded.
@@ -67,7 +71,9 @@ impl<S: Stream> Stream for ThrottledStream<S> {
             });
         }
         while let Some((_, owed @ 1..)) = this.held {
-            *owed -= ready!(this.meter.poll_take(cx, *owed))?.cost();
+            let paid = ready!(this.pacer.poll_pay(cx, 1..=*owed))?;
+            this.pacer.settle(paid);
+            *owed -= paid;
         }
         Poll::Ready(this.held.take().map(|(item, _)| Ok(item)))
     }
@@ -77,7 +83,7 @@ impl<S: Stream + fmt::Debug> fmt::Debug for ThrottledStream<S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ThrottledStream")
             .field("inner", &self.inner)
-            .field("meter", &self.meter)
+            .field("pacer", &self.pacer)
             .finish_non_exhaustive()
     }
 }

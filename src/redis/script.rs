@@ -122,11 +122,11 @@ impl ScriptPolicy {
     }
 
     pub fn parse_reply(&self, packed: &[u8]) -> Result<Reply, StoreError> {
-        let Ok(fields) = <[[u8; 8]; 9]>::try_from(packed.as_chunks().0) else {
+        let Ok(fields) = <[[u8; 8]; 10]>::try_from(packed.as_chunks().0) else {
             let error = (ErrorKind::UnexpectedReturnType, "the reply is not the script's");
             return Err(StoreError::redis(RedisError::from(error)));
         };
-        let [outcome, wait, cost, remaining, reset_after, charge_id @ ..] =
+        let [outcome, wait, cost, used, remaining, reset_after, charge_id @ ..] =
             fields.map(f64::from_le_bytes);
         let duration =
             |micros: f64| micros.is_finite().then(|| Duration::from_micros(micros as u64));
@@ -140,7 +140,7 @@ impl ScriptPolicy {
                 _ => denied(Reason::QueueFull),
             },
             cost: cost as u64,
-            status: Status::new(self.numbers[2] as u64, remaining as u64, reset_after),
+            status: Status::new(self.numbers[2] as u64, used as u64, remaining as u64, reset_after),
             charge_id: ChargeId(charge_id),
         })
     }

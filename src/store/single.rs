@@ -31,6 +31,7 @@ struct Written {
     /// A salted word that happens to equal [`HELD`] does no harm: callers come to the lock, find no
     /// slow state, and take the word for what it is.
     word: AtomicU64,
+    reserved: AtomicU64,
     guarded: Mutex<Guarded>,
 }
 
@@ -78,7 +79,11 @@ impl Single {
         let guarded = Mutex::new(Guarded { slow: None, rule, policy });
         Ok(Single {
             // Zero is a new cell for every algorithm.
-            written: CachePadded::new(Written { word: AtomicU64::new(0), guarded }),
+            written: CachePadded::new(Written {
+                word: AtomicU64::new(0),
+                reserved: AtomicU64::new(0),
+                guarded,
+            }),
             kind: rule.kind,
             rule: shared,
             clock,
@@ -94,7 +99,7 @@ impl Single {
 
     #[inline]
     fn body(&self) -> Body<'_> {
-        Body { stamps: &self.stamps, records: &self.records }
+        Body { reserved: &self.written.reserved, stamps: &self.stamps, records: &self.records }
     }
 
     /// `time` is called after the word is read, so that the state is never much newer than the time.
@@ -125,7 +130,7 @@ impl Single {
         let early = self.kind.always_locks().then(|| self.clock.read());
         let Guarded { slow, rule, .. } = &mut *lock(&self.written.guarded);
         self.hold(slow, rule, early, |state, now| {
-            with(&mut Locked::new(state, rule, self.body(), now, &mut wakes))
+            state.enter(rule, self.body(), now, &mut wakes, with)
         })
     }
 
@@ -136,7 +141,7 @@ impl Single {
         let (old, new) = (guarded.rule, Rule::new(policy));
         if new != old {
             self.hold(&mut guarded.slow, &new, None, |state, now| {
-                state.change_rule(&old, &new, now, &mut wakes);
+                state.change_rule(&old, &new, self.body(), now, &mut wakes);
                 self.rule.store(&new, self.generations.advance().scattered());
             });
         }

@@ -8,13 +8,13 @@ use std::{fmt, mem};
 use pin_project_lite::pin_project;
 use tower_service::Service;
 
-use crate::{Denied, Limiter};
+use crate::{Denied, Limits, acquire_all};
 
 type BoxError = Box<dyn Error + Send + Sync>;
 
 /// Makes each request wait for its turn before it is sent, for any request type.
 ///
-/// Clones, and everything else that uses the limiter, wait in one line. A request that can never
+/// Clones, and everything else that uses the limits, wait in the same queues. A request that can never
 /// pass, or that finds a leaky bucket full, fails with a boxed [`Denied`].
 ///
 /// ```
@@ -31,13 +31,13 @@ type BoxError = Box<dyn Error + Send + Sync>;
 #[derive(Clone, Debug)]
 pub struct Paced<S> {
     inner: S,
-    limiter: Limiter,
+    limits: Limits,
 }
 
 impl<S> Paced<S> {
-    /// Charges `limiter` 1 for each request to `inner`.
-    pub fn new(inner: S, limiter: Limiter) -> Paced<S> {
-        Paced { inner, limiter }
+    /// Charges each of `limits` 1 for each request to `inner`.
+    pub fn new(inner: S, limits: impl Into<Limits>) -> Paced<S> {
+        Paced { inner, limits: limits.into() }
     }
 }
 
@@ -56,9 +56,9 @@ where
 
     fn call(&mut self, request: Request) -> PacedFuture<S, Request> {
         let clone = self.clone();
-        let Paced { inner: ready, limiter } = mem::replace(self, clone);
+        let Paced { inner: ready, limits } = mem::replace(self, clone);
         PacedFuture {
-            turn: Box::pin(async move { limiter.acquire(1).await.map(drop) }),
+            turn: Box::pin(async move { acquire_all(limits.claims(1)).await.map(drop) }),
             unsent: Some((ready, request)),
             response: None,
         }

@@ -23,9 +23,9 @@ impl Wake for Unpark {
 
 /// Blocks the thread until every claim passes, for at most `max_wait`, and charges them together.
 ///
-/// It waits as [`Limiter::acquire_blocking`](crate::Limiter::acquire_blocking) does, in the line of
-/// each claim. Stacks in any order neither starve nor deadlock, and one that waits for a key does
-/// not hold up a shared [`Limiter`](crate::Limiter).
+/// It waits as [`Limiter::acquire_blocking`](crate::Limiter::acquire_blocking) does, in the queue
+/// of each claim. Stacks in any order neither starve nor deadlock. While one waits for its slowest
+/// limit, other calls use its other limits, so long as its claims will still fit.
 ///
 /// ```
 /// use ratesluice::Limiter;
@@ -48,7 +48,8 @@ pub(crate) fn block<C: Claims>(claims: C, terms: Terms) -> Result<C::Grants, Den
         return answer;
     }
     let mut parts = claims.parts();
-    park_for(Waiter::new(claims.claims(), parts.as_mut(), terms))?;
+    // A thread is sure to wake, so no one need watch over it.
+    park_for(Waiter::new(claims.claims(), parts.as_mut(), terms, |_| None))?;
     Ok(claims.grants(parts.as_mut()))
 }
 

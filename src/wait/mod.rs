@@ -4,6 +4,8 @@
 //! thread or a task sleeps for it.
 
 mod waiter;
+#[cfg(feature = "tokio")]
+mod watchdog;
 
 mod blocking;
 #[cfg(feature = "tokio")]

@@ -7,6 +7,7 @@ use std::task::{Poll, ready};
 use std::time::Duration;
 
 use super::waiter::{Terms, Waiter, pass_at_once};
+use super::watchdog::TaskWatchdog;
 use crate::algorithm::Request;
 use crate::denied::Denied;
 use crate::grant::Grant;
@@ -15,13 +16,15 @@ use crate::stack::{Claim, Claims};
 
 /// Waits until every claim passes, and charges them together.
 ///
-/// It waits as [`Limiter::acquire`](crate::Limiter::acquire) does, in the line of each claim. Stacks
-/// in any order neither starve nor deadlock, and one that waits for a key does not hold up a shared
-/// [`Limiter`](crate::Limiter). If a full leaky bucket ends the wait, the refusal is still that of
-/// the claim with the longest wait. A full key table gives its own.
+/// It waits as [`Limiter::acquire`](crate::Limiter::acquire) does, in the queue of each claim. Stacks
+/// in any order neither starve nor deadlock. While one waits for its slowest limit, other calls use
+/// its other limits, so long as its claims will still fit.
+///
+/// If a full leaky bucket ends the wait, the refusal is still that of the claim with the longest
+/// wait. A full key table gives its own.
 ///
 /// # Cancelling
-/// Dropping the future leaves every line. Nothing has been charged.
+/// Dropping the future leaves every queue. Nothing has been charged.
 ///
 /// ```
 /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -37,10 +40,10 @@ pub fn acquire_all<C: Claims>(claims: C) -> impl Future<Output = Result<C::Grant
     acquire_all_within(claims, Duration::MAX)
 }
 
-/// [`acquire_all`] with a deadline. It fails at once if a claim's own wait is longer than `max_wait`.
+/// [`acquire_all`] with a deadline. It fails at once if a claim's turn is more than `max_wait` away.
 ///
 /// # Cancelling
-/// Dropping the future leaves every line. Nothing has been charged.
+/// Dropping the future leaves every queue. Nothing has been charged.
 pub fn acquire_all_within<C: Claims>(
     claims: C,
     max_wait: Duration,
@@ -61,7 +64,7 @@ pub(crate) async fn sleep<C: Claims, T>(
     // Boxed, or a future that need not wait would be as large as one that does.
     let in_queue = Box::pin(async move {
         let mut parts = claims.parts();
-        sleep_for(Waiter::new(claims.claims(), parts.as_mut(), terms)).await?;
+        sleep_for(Waiter::new(claims.claims(), parts.as_mut(), terms, TaskWatchdog::boxed)).await?;
         Ok(claims.grants(parts.as_mut()))
     });
     in_queue.await.map(finish)

@@ -1,16 +1,15 @@
 //! One waiting call, on one cell or several.
 //!
-//! Every queue is ordered by the same arrival ticket. So the oldest waiter is first in each queue that
-//! it joins, which rules out deadlock, and each waiter in time becomes the oldest, which rules out
-//! starvation. A stack keeps its places until all of its turns have come. The one exception is a
-//! shared cell's queue, which it stays out of while it waits for a key.
+//! Every queue is ordered by the same arrival ticket. So the oldest waiter is first in each queue
+//! that it joins, which rules out deadlock, and each waiter in time becomes the oldest, which rules
+//! out starvation. Each waiter sleeps on a timer of its own, so none depends on another being polled.
 
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
-use crate::algorithm::{Booking, Request};
-use crate::cell::{Join, Standing, WaitRequest};
-use crate::clock::{Alarm, Clock};
+use crate::algorithm::Request;
+use crate::cell::{Locked, NEWCOMER, Place, Watchdog};
+use crate::clock::Alarm;
 use crate::denied::Denied;
 use crate::handle::Handle;
 use crate::stack::{Claim, Claims, Part, Stack, grant_at_once};
@@ -18,28 +17,34 @@ use crate::store::Need;
 use crate::sync::next_ticket;
 use crate::units::Nanos;
 
+/// How long a waiter may go unpolled once it is due. Each lapse doubles it, up to the most.
+const FIRST_GRACE: Nanos = Nanos(10_000_000);
+const MOST_GRACE: Nanos = Nanos(1_000_000_000);
+
 /// What a waiting call asks for, beyond its claims.
 #[derive(Clone, Copy)]
 pub(crate) struct Terms {
     pub(crate) max_wait: Nanos,
-    /// A lone claim takes as much as fits, up to this.
+    /// Each claim takes as much as fits, up to this.
     pub(crate) most: u64,
-    /// Whether a full leaky bucket refuses it.
-    pub(crate) bounded: bool,
+    /// Whether it is a throttle's transfer. That has nowhere else to go, so a full leaky bucket does
+    /// not refuse it. And it holds back `most` from a window, which frees its allowance in lumps, so
+    /// that transfers get those in turn.
+    pub(crate) is_transfer: bool,
 }
 
 impl Terms {
     #[inline]
     pub(crate) fn within(max_wait: Duration) -> Terms {
-        Terms { max_wait: max_wait.into(), most: 0, bounded: true }
+        Terms { max_wait: max_wait.into(), most: 0, is_transfer: false }
     }
 }
 
-/// How every wait begins: the grants, if they can be had with no place in a queue.
-/// Only a full key table is an error.
+/// How every wait begins: the grants, if they can be had with no place in a queue. Only a full key
+/// table is an error.
 #[inline(always)]
 pub(super) fn pass_at_once<C: Claims>(claims: &C, most: u64) -> Option<Result<C::Grants, Denied>> {
-    match (most == 0).then(|| grant_at_once(claims)).flatten() {
+    match if most == 0 { grant_at_once(claims) } else { None } {
         Some(grants) => Some(Ok(grants)),
         None => pass_under_lock(claims, most),
     }
@@ -52,68 +57,93 @@ fn pass_under_lock<C: Claims>(claims: &C, most: u64) -> Option<Result<C::Grants,
     if stack.claims.len() > 1 {
         stack.check().ok()?;
     }
-    match stack.charge(|handle, least| take_turn(handle, u64::MAX, least, most)) {
-        Ok(()) => Some(Ok(claims.grants(parts.as_mut()))),
-        Err((index, full)) => Some(Err(full?.at_index(index))),
+    let taken = take_turns(&mut stack, NEWCOMER, most);
+    taken.map(|taken| taken.then(|| claims.grants(parts.as_mut()))).transpose()
+}
+
+/// Whether it got them all. Only a full key table is an error.
+fn take_turns(stack: &mut Stack<'_>, ticket: u64, most: u64) -> Result<bool, Denied> {
+    let charged = stack.charge(|handle, least| {
+        let request = Request { most: most.max(least), ..Request::exactly(least) };
+        let taken = handle.locked(Need::RoomFor(least), |cell| cell.take_turn(ticket, request));
+        let (booking, _place) = taken.map_err(|missing| missing.room.err())?.ok_or(None)?;
+        Ok(booking)
+    });
+    match charged {
+        Err((index, Some(full))) => Err(Denied::at_index(full, index)),
+        charged => Ok(charged.is_ok()),
     }
 }
 
-/// It fails with a refusal only if the key table is full.
-fn take_turn(
-    handle: Handle<'_>,
-    ticket: u64,
-    least: u64,
-    most: u64,
-) -> Result<Booking, Option<Denied>> {
-    let request = Request { most: most.max(least), ..Request::exactly(least) };
-    let taken = handle.locked(Need::RoomFor(least), |cell| cell.take_turn(ticket, request));
-    taken.map_err(|missing| missing.room.err())?.ok_or(None)
-}
-
-/// A waiter's dealings with one claim's cell.
-struct Place {
-    deadline: Nanos,
-    in_queue: bool,
-}
+/// Makes a [`Watchdog`] for a cell, if this sort of waiter needs one.
+pub(super) type NewWatchdog = fn(Handle<'_>) -> Option<Box<dyn Watchdog>>;
 
 pub(super) struct Waiter<'a> {
     stack: Stack<'a>,
-    places: Vec<Place>,
+    standings: Vec<Standing<'a>>,
     terms: Terms,
     ticket: u64,
-    /// The turn that it is sleeping until.
-    turn: Option<Due<'a>>,
+    grace: Nanos,
+    new_watchdog: NewWatchdog,
     alarm: Option<Alarm>,
 }
 
-#[derive(Clone, Copy)]
-struct Due<'a> {
-    clock: &'a Clock,
-    at: Nanos,
+/// Where a waiter stands with one cell. Times are by that cell's clock.
+struct Standing<'a> {
+    /// Of the first claim on the cell.
+    index: usize,
+    handle: Handle<'a>,
+    cost: u64,
+    deadline: Nanos,
+    /// When it last asked, and the wait that it was told.
+    asked_at: Nanos,
+    wait: Nanos,
+    has_place: bool,
+    /// Whether it has been let into a leaky bucket's queue.
+    has_room: bool,
 }
 
-impl Due<'_> {
-    fn wait(self) -> Nanos {
-        self.at - self.clock.read()
-    }
-}
-
-/// Where a waiter stands on all of its cells together.
-enum Outlook<'a> {
-    Ready,
-    /// With the furthest of the turns that it is first for.
-    Blocked(Option<Due<'a>>),
+/// Why a waiter cannot go on.
+enum Stop {
+    TableFull(Denied),
+    /// It will not pass in time, or has no room to wait.
     Refused,
 }
 
 impl<'a> Waiter<'a> {
-    pub(super) fn new(claims: &'a [Claim<'a>], parts: &'a mut [Part], terms: Terms) -> Waiter<'a> {
-        let place = |claim: &Claim<'_>| Place {
+    pub(super) fn new(
+        claims: &'a [Claim<'a>],
+        parts: &'a mut [Part],
+        terms: Terms,
+        new_watchdog: NewWatchdog,
+    ) -> Waiter<'a> {
+        let stack = Stack::new(claims, parts);
+        let standing = |(index, (claim, part)): (usize, (&Claim<'a>, &Part))| Standing {
+            index,
+            handle: claim.handle,
+            cost: part.total,
             deadline: claim.handle.store.clock().read() + terms.max_wait,
-            in_queue: false,
+            asked_at: Nanos::ZERO,
+            wait: Nanos::ZERO,
+            has_place: false,
+            has_room: terms.is_transfer,
         };
-        let (stack, places) = (Stack::new(claims, parts), claims.iter().map(place).collect());
-        Waiter { stack, places, terms, ticket: next_ticket(), turn: None, alarm: None }
+        let standings = claims
+            .iter()
+            .zip(&*stack.parts)
+            .enumerate()
+            .filter(|(_, (_, part))| part.total > 0)
+            .map(standing)
+            .collect();
+        Waiter {
+            stack,
+            standings,
+            terms,
+            ticket: next_ticket(),
+            grace: FIRST_GRACE,
+            new_watchdog,
+            alarm: None,
+        }
     }
 
     /// How long to sleep before the next poll, unless woken first. `None` is until woken.
@@ -126,98 +156,108 @@ impl<'a> Waiter<'a> {
 
     pub(super) fn poll(&mut self, waker: &Waker) -> Poll<Result<(), Denied>> {
         self.alarm = None;
-        let mut late = self.turn.take().map_or(Nanos::ZERO, |turn| turn.clock.read() - turn.at);
         loop {
-            match self.survey(waker, std::mem::take(&mut late))? {
-                Outlook::Ready if self.take_turns()? => return Poll::Ready(Ok(())),
-                Outlook::Ready => {}
-                Outlook::Refused => {
+            match self.advance(waker) {
+                Ok(true) => return Poll::Ready(Ok(())),
+                Ok(false) if self.alarm.is_some() => return Poll::Pending,
+                Ok(false) => {}
+                Err(Stop::TableFull(denied)) => return Poll::Ready(Err(denied)),
+                Err(Stop::Refused) => {
                     self.leave_all();
                     // If the way has cleared since, there is no refusal to give, and it goes on.
                     self.stack.check()?;
                 }
-                Outlook::Blocked(turn) => {
-                    self.turn = turn;
-                    self.alarm = turn
-                        .or_else(|| self.deadline())
-                        .map(|turn| turn.clock.alarm(turn.at, waker));
-                    return Poll::Pending;
+            }
+        }
+    }
+
+    /// Takes its turns if they have all come, and says so. Otherwise it keeps its places and sets its
+    /// alarm, unless something has come between and it must look again.
+    fn advance(&mut self, waker: &Waker) -> Result<bool, Stop> {
+        self.ask_for_turns()?;
+        let longest = self
+            .standings
+            .iter()
+            .filter(|standing| standing.wait > Nanos::ZERO)
+            .max_by_key(|standing| standing.wait);
+        let Some(&Standing { handle, asked_at, wait, .. }) = longest else {
+            let taken = take_turns(&mut self.stack, self.ticket, self.terms.most)
+                .map_err(Stop::TableFull)?;
+            if taken {
+                // Taking a turn gives up its place.
+                self.standings.clear();
+            }
+            return Ok(taken);
+        };
+        self.keep_places(wait, handle.is_key(), waker)?;
+        self.alarm = handle.store.clock().alarm(asked_at + wait, waker);
+        Ok(false)
+    }
+
+    fn ask_for_turns(&mut self) -> Result<(), Stop> {
+        let mut lapsed = false;
+        for standing in &mut self.standings {
+            let (ticket, cost) = (self.ticket, standing.cost);
+            let (now, turn, has_place) = standing
+                .locked(|cell| (cell.now(), cell.turn(ticket, cost), cell.has_place(ticket)))?;
+            lapsed |= std::mem::replace(&mut standing.has_place, has_place) && !has_place;
+            (standing.asked_at, standing.wait) = (now, standing.in_time(now, turn)? - now);
+        }
+        if lapsed {
+            self.grace = (self.grace + self.grace).min(MOST_GRACE);
+        }
+        Ok(())
+    }
+
+    /// `wait` is the longest of its waits.
+    fn keep_places(&mut self, wait: Nanos, waits_for_key: bool, waker: &Waker) -> Result<(), Stop> {
+        for standing in &mut self.standings {
+            let (ticket, cost, handle) = (self.ticket, standing.cost, standing.handle);
+            let (due, deferred) = (standing.asked_at + wait, standing.wait < wait);
+            // A coarse clock's time comes a tick at once.
+            let grace = self.grace + handle.store.clock().tick();
+            let mut waker = Some(waker.clone());
+            // One user over their own limit should not be refused for a queue that others share.
+            let needs_room =
+                !standing.has_room && standing.wait > Nanos::ZERO && !(deferred && waits_for_key);
+            let _old_place = standing.locked(|cell| {
+                // Others may have joined since it asked.
+                standing.in_time(cell.now(), cell.turn(ticket, cost))?;
+                if needs_room && !cell.has_room(cost) {
+                    return Err(Stop::Refused);
                 }
-            }
+                let in_lumps = self.terms.is_transfer && cell.rule().kind.frees_in_lumps();
+                let (least, cost) = (cost, if in_lumps { self.terms.most } else { cost });
+                let place =
+                    Place { ticket, least, cost, due, grace, deferred, waker: waker.take() };
+                Ok(cell.join(place, || (self.new_watchdog)(handle)))
+            })??;
+            standing.has_place = true;
+            standing.has_room |= needs_room;
         }
-    }
-
-    fn deadline(&self) -> Option<Due<'a>> {
-        let index =
-            self.places.iter().position(|place| place.in_queue && place.deadline < Nanos::MAX)?;
-        Some(Due {
-            clock: self.stack.claims[index].handle.store.clock(),
-            at: self.places[index].deadline,
-        })
-    }
-
-    fn survey(&mut self, waker: &Waker, late: Nanos) -> Result<Outlook<'a>, Denied> {
-        if self.places.iter().any(|place| place.in_queue) {
-            return self.stand(Join::Always, waker, late);
-        }
-        match self.stand(Join::IfBlocked, waker, late)? {
-            // It has joined only the queues that block it.
-            Outlook::Blocked(_) if self.stack.claims.len() > 1 => {
-                self.stand(Join::Always, waker, Nanos::ZERO)
-            }
-            outlook => Ok(outlook),
-        }
-    }
-
-    fn stand(&mut self, join: Join, waker: &Waker, late: Nanos) -> Result<Outlook<'a>, Denied> {
-        let (mut blocked, mut blocked_by_key, mut furthest) = (false, false, None::<Due<'a>>);
-        for index in self.stack.keys_first() {
-            let (handle, place) = (self.stack.claims[index].handle, &mut self.places[index]);
-            let cost = self.stack.parts[index].total;
-            if cost == 0 {
-                continue;
-            }
-            let join = if blocked_by_key && !handle.is_key() { Join::No } else { join };
-            if join == Join::No && std::mem::take(&mut place.in_queue) {
-                let _waker = handle.locked(Need::Nothing, |cell| cell.leave(self.ticket));
-            }
-            let (ticket, deadline, bounded) = (self.ticket, place.deadline, self.terms.bounded);
-            let request = WaitRequest { ticket, cost, deadline, bounded, join, waker, late };
-            let (standing, joined) = handle
-                .locked(Need::RoomFor(cost), |cell| cell.stand(&request))
-                .or_else(|missing| missing.room.map(|()| (Standing::Refused, false)))
-                .map_err(|full| full.at_index(index))?;
-            place.in_queue |= joined;
-            match standing {
-                Standing::Refused => return Ok(Outlook::Refused),
-                Standing::Ready => continue,
-                Standing::Until(at) if joined => {
-                    let turn = Due { clock: handle.store.clock(), at };
-                    furthest = furthest.filter(|other| other.wait() > turn.wait()).or(Some(turn));
-                }
-                Standing::Until(_) | Standing::Behind => {}
-            }
-            blocked = true;
-            blocked_by_key |= handle.is_key();
-        }
-        Ok(if blocked { Outlook::Blocked(furthest) } else { Outlook::Ready })
-    }
-
-    /// Whether it got them all. A table that has room for each new key, but not for all, is an error.
-    fn take_turns(&mut self) -> Result<bool, Denied> {
-        let (ticket, most) = (self.ticket, self.terms.most);
-        match self.stack.charge(|handle, least| take_turn(handle, ticket, least, most)) {
-            Err((index, Some(full))) => Err(full.at_index(index)),
-            charged => Ok(charged.is_ok()),
-        }
+        Ok(())
     }
 
     fn leave_all(&mut self) {
-        for (claim, place) in self.stack.claims.iter().zip(&mut self.places) {
-            if std::mem::take(&mut place.in_queue) {
-                let _waker = claim.handle.locked(Need::Nothing, |cell| cell.leave(self.ticket));
+        for standing in &mut self.standings {
+            if std::mem::take(&mut standing.has_place) {
+                let _place = standing.handle.locked(Need::Nothing, |cell| cell.leave(self.ticket));
             }
         }
+    }
+}
+
+impl Standing<'_> {
+    fn locked<T>(&self, with: impl FnOnce(&mut Locked<'_>) -> T) -> Result<T, Stop> {
+        self.handle.locked(Need::RoomFor(self.cost), with).map_err(|missing| match missing.room {
+            Ok(()) => Stop::Refused,
+            Err(full) => Stop::TableFull(full.at_index(self.index)),
+        })
+    }
+
+    /// The turn, if it has come or will come by the deadline.
+    fn in_time(&self, now: Nanos, turn: Option<Nanos>) -> Result<Nanos, Stop> {
+        turn.filter(|&turn| turn <= self.deadline.max(now)).ok_or(Stop::Refused)
     }
 }
 

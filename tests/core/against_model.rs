@@ -190,7 +190,7 @@ impl<'a> Cell<'a> {
 
     fn can_change_to(&self, policy: Policy) -> bool {
         self.states.iter().cloned().all(|mut model| {
-            let can_follow = !model.has_turn_put_off();
+            let can_follow = !model.has_turn_to_come();
             model.set_policy(policy);
             can_follow && model.can_owe(0, REACH)
         })
@@ -210,6 +210,9 @@ impl<'a> Cell<'a> {
             "{:#?}",
             self.history
         );
+        if available > 0 {
+            assert_eq!(status.used(), status.limit() - available, "{:#?}", self.history);
+        }
         for cost in [available, available + 1, random::cost(rng, self.policy)] {
             let result = self.gate.peek(cost).map(|()| Duration::ZERO);
             assert_eq!(

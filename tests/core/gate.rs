@@ -58,6 +58,7 @@ impl Gate {
         fn status() -> Status;
         fn pause(duration: Duration) -> ();
         fn reset() -> ();
+        fn cap_remaining(remaining: u64) -> ();
         fn claim(cost: u64) -> Claim<'_>;
         fn acquire_blocking(cost: u64, max_wait: Duration) -> Result<Grant<'_>, Denied>;
         fn acquire_some_blocking(cost: RangeInclusive<u64>, max_wait: Duration) -> Result<Grant<'_>, Denied>;

@@ -20,14 +20,20 @@ mod clocks;
 mod deciding;
 mod keys;
 #[cfg(feature = "tokio")]
+mod lapses;
+#[cfg(feature = "tokio")]
 mod lateness;
 mod pausing;
 mod policy_changes;
 mod properties;
+#[cfg(feature = "tokio")]
+mod queueing;
 mod reserving;
 mod saturation;
 mod settling;
 mod sharded;
+#[cfg(feature = "tokio")]
+mod simulation;
 mod stacks;
 mod text;
 mod types;

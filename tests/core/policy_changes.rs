@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use ratesluice::Algorithm;
 
+use crate::bound::{self, Turn};
 use crate::gate::{on, on_every_policy, on_every_policy_but_leaky, per_second};
-use crate::support::{ms, policy, secs};
+use crate::support::{ms, ns, policy, secs};
 
 #[test]
 fn what_was_used_stays_used_under_a_new_policy() {
@@ -90,5 +91,42 @@ fn a_refused_or_merely_checked_policy_changes_nothing() {
             }
             assert_eq!((gate.policy(), gate.available()), (current, 10));
         }
+    });
+}
+
+#[test]
+fn a_new_rate_gives_no_turn_among_the_reservations_that_are_outstanding() {
+    for bucket in ["token-bucket RATE burst 1", "leaky-bucket RATE capacity 500"] {
+        for (rate, spacing) in [("11/s", ms(91)), ("12/s", ms(84))] {
+            on(&bucket.replace("RATE", "10/s"), |gate, _| {
+                let reserve = |_| gate.reserve(1, Duration::MAX).unwrap().delay();
+                let mut turns = Vec::from_iter((0..200).map(reserve));
+                gate.set_policy(policy(&bucket.replace("RATE", rate))).unwrap();
+                turns.extend((0..200).map(reserve));
+                assert_eq!(turns[199], ms(19_900));
+                assert!((spacing - ms(1)..=spacing + ns(2)).contains(&(turns[200] - turns[199])));
+                let turns = turns.iter().map(|&at| Turn { earliest: at, latest: at, cost: 1 });
+                bound::check(gate.policy(), &Vec::from_iter(turns), &[]).unwrap();
+            });
+        }
+    }
+}
+
+#[test]
+fn a_larger_burst_gives_no_turn_among_the_reservations_either() {
+    on("token-bucket 1/s burst 10", |gate, _| {
+        gate.try_acquire(10).unwrap();
+        assert_eq!(gate.reserve(10, Duration::MAX).unwrap().delay(), secs(10));
+        gate.set_policy(policy("token-bucket 10/s burst 100")).unwrap();
+        assert_eq!(gate.wait_for(1), ms(10_100));
+    });
+}
+
+#[test]
+fn debt_is_repaid_at_the_new_rate_though_reservations_are_not() {
+    on("token-bucket 1/s burst 1", |gate, _| {
+        gate.try_acquire(1).unwrap().settle(100);
+        gate.set_policy(policy("token-bucket 10/s burst 1")).unwrap();
+        assert_eq!(gate.wait_for(1), secs(10));
     });
 }

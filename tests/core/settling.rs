@@ -1,6 +1,7 @@
 //! Credits and debt, for every policy in both stores.
 
 use std::thread;
+use std::time::Duration;
 
 use crate::gate::{on, on_every_policy, on_every_policy_but_leaky};
 use crate::support::{ms, secs};
@@ -65,5 +66,53 @@ fn an_owned_grant_settles_from_another_thread() {
         assert_eq!(grant.cost(), 10);
         thread::spawn(move || grant.settle(0)).join().unwrap();
         assert_eq!(gate.available(), 10);
+    });
+}
+
+#[test]
+fn used_counts_what_was_charged_whatever_a_pause_holds_back() {
+    on_every_policy(|gate, _| {
+        let grant = gate.try_acquire(4).unwrap();
+        gate.pause(secs(60));
+        assert_eq!((gate.status().used(), gate.status().remaining()), (4, 0));
+        grant.settle(25);
+        assert_eq!(gate.status().used(), 25);
+    });
+}
+
+#[test]
+fn the_gap_before_a_turn_that_a_pause_put_off_is_not_used() {
+    on("token-bucket 10/s burst 10", |gate, _| {
+        gate.pause(secs(60));
+        gate.reserve(3, Duration::MAX).unwrap().into_grant();
+        assert_eq!(gate.status().used(), 3);
+        gate.cap_remaining(2);
+        assert_eq!(gate.status().used(), 8);
+    });
+}
+
+#[test]
+fn cap_remaining_charges_the_difference_and_never_gives_back() {
+    for pause in [Duration::ZERO, secs(60)] {
+        on_every_policy(|gate, _| {
+            gate.pause(pause);
+            let used_after = |remaining| {
+                gate.cap_remaining(remaining);
+                gate.status().used()
+            };
+            assert_eq!([u64::MAX, 10, 7, 7, 9, 2, 0].map(used_after), [0, 0, 3, 3, 3, 8, 10]);
+        });
+    }
+}
+
+#[test]
+fn racing_caps_charge_the_difference_once() {
+    on("token-bucket 1/s burst 1000", |gate, _| {
+        std::thread::scope(|scope| {
+            for _ in 0..4 {
+                scope.spawn(|| (100..1_000).rev().for_each(|left| gate.cap_remaining(left)));
+            }
+        });
+        assert_eq!(gate.available(), 100);
     });
 }

@@ -25,6 +25,7 @@ type Waiting<'a> = Pin<Box<dyn Future<Output = Result<(), Denied>> + Send + 'a>>
 struct Task<'a> {
     future: Option<Waiting<'a>>,
     woken: Arc<Woken>,
+    parked: bool,
     polls: usize,
     ended: Option<(Duration, Result<(), Denied>)>,
 }
@@ -50,6 +51,7 @@ impl<'a> Tasks<'a> {
         self.tasks.push(Task {
             future: Some(future),
             woken: Arc::new(Woken(true.into())),
+            parked: false,
             polls: 0,
             ended: None,
         });
@@ -62,11 +64,27 @@ impl<'a> Tasks<'a> {
         self.run();
     }
 
+    /// Keeps the task's future, but polls it no more until it is resumed.
+    pub fn park(&mut self, task: TaskId) {
+        self.tasks[task.0].parked = true;
+    }
+
+    pub fn resume(&mut self, task: TaskId) {
+        self.tasks[task.0].parked = false;
+        self.run();
+    }
+
+    pub fn is_waiting(&self, task: TaskId) -> bool {
+        self.tasks[task.0].future.is_some()
+    }
+
     /// Polls until no task is awake. The newest goes first, so that any fairness is the limiter's
     /// own.
     pub fn run(&mut self) {
-        while let Some(task) =
-            self.tasks.iter_mut().rfind(|task| task.woken.0.swap(false, Ordering::SeqCst))
+        while let Some(task) = self
+            .tasks
+            .iter_mut()
+            .rfind(|task| !task.parked && task.woken.0.swap(false, Ordering::SeqCst))
         {
             let Some(future) = &mut task.future else { continue };
             task.polls += 1;

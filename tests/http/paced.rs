@@ -4,8 +4,9 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use futures_util::{StreamExt, stream};
 use ratesluice::tower::Paced;
-use ratesluice::{Clock, Denied, Reason};
+use ratesluice::{Clock, Denied, Keyed, Reason};
 use tokio::time::{Instant, sleep, timeout};
 use tower::{Service, ServiceExt, service_fn};
 
@@ -53,4 +54,29 @@ async fn a_cancelled_request_costs_nothing() {
 async fn a_request_that_can_never_pass_fails_with_the_refusal() {
     let error = client("0/s").oneshot('a').await.unwrap_err();
     assert_eq!(error.downcast_ref::<Denied>().unwrap().reason(), Reason::TooCostly);
+}
+
+#[tokio::test(start_paused = true)]
+async fn buffered_requests_and_one_sent_between_them_all_go_at_the_rate() {
+    let client = client("token-bucket 1/s burst 1");
+    let mut replies = stream::iter("abcdef".chars()).map(|c| client.clone().oneshot(c)).buffered(3);
+    let all = async {
+        while let Some(reply) = replies.next().await {
+            reply.unwrap();
+            client.clone().oneshot('!').await.unwrap();
+        }
+    };
+    timeout(Duration::from_millis(11_200), all).await.expect("twelve turns, a second apart");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_client_may_be_paced_by_a_key_and_a_limiter_together() {
+    let hosts: Keyed<str> =
+        Keyed::builder("1/10s".parse().unwrap()).clock(Clock::tokio()).build().unwrap();
+    let (all, start) = (limiter("token-bucket 1/s burst 1", Clock::tokio()), Instant::now());
+    let send = async |host| {
+        let echo = service_fn(async |()| Ok::<_, Infallible>(start.elapsed().as_secs()));
+        Paced::new(echo, (hosts.key(host), all.clone())).oneshot(()).await.unwrap()
+    };
+    assert_eq!(join_all(["a", "a", "b"].map(send)).await, [0, 10, 1]);
 }

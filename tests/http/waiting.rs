@@ -6,9 +6,11 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use http::{Request, Response};
-use ratesluice::Clock;
 use ratesluice::tower::{Outcome, RateLimitLayer};
+use ratesluice::{Clock, ManualClock};
 use tokio::time::{Instant, timeout};
 use tower::{Layer, Service, ServiceExt};
 
@@ -17,7 +19,7 @@ use crate::support::*;
 /// Sends the requests at once, and gives each one's status and the second at which it came.
 async fn together<const N: usize>(layer: &RateLimitLayer, peers: [&str; N]) -> Vec<(u16, u64)> {
     let start = Instant::now();
-    join_all(peers.map(async |peer| {
+    join_all(peers.iter().map(async |peer| {
         (call(layer, from(peer)).await.status().as_u16(), start.elapsed().as_secs())
     }))
     .await
@@ -124,5 +126,45 @@ async fn a_request_that_waited_goes_to_the_service_that_was_readied() {
         let request = || from(ALICE).body(()).unwrap();
         assert_eq!(server.ready().await.unwrap().call(request()).await.unwrap().status(), 200);
         assert_eq!(client.ready().await.unwrap().call(request()).await.unwrap().status(), 200);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn requests_that_the_queue_rules_out_are_refused_on_entry() {
+    let layer = per_client("token-bucket 10/s burst 5").max_wait(Duration::from_secs(2));
+    let answers = together(&layer, [ALICE; 500]).await;
+    assert!(answers[..25].iter().all(|&(status, _)| status == 200));
+    assert_eq!(answers[25..], [(429, 0); 475]);
+}
+
+/// Two workers, on a manual clock, that each spend 500 µs on a request and take their tasks in the
+/// order in which those were woken.
+#[test]
+fn busy_workers_below_the_limit_refuse_nothing_after_a_pause() {
+    const WORK: Duration = Duration::from_micros(500);
+    const STEP: Duration = Duration::from_micros(50);
+    for policy in ["token-bucket 20000/s burst 2000", "leaky-bucket 20000/s capacity 2000"] {
+        let clock = ManualClock::new();
+        let limiter = limiter(policy, &clock);
+        let layer = RateLimitLayer::new(limiter.clone()).max_wait(Duration::from_millis(500));
+        let (mut requests, mut free_at) = (FuturesUnordered::new(), [Duration::ZERO; 2]);
+        let (mut sent, mut served) = (0, 0);
+        while clock.now() < Duration::from_secs(3) {
+            if clock.now() == Duration::from_millis(100) {
+                limiter.pause(Duration::from_millis(20));
+            }
+            while sent < clock.now().as_micros() * 3_300 / 1_000_000 {
+                requests.push(call(&layer, from(ALICE)));
+                sent += 1;
+            }
+            for free_at in free_at.iter_mut().filter(|free_at| **free_at <= clock.now()) {
+                if let Some(Some(response)) = requests.next().now_or_never() {
+                    assert_eq!(response.status(), 200, "{policy} at {:?}", clock.now());
+                    (*free_at, served) = (clock.now() + WORK, served + 1);
+                }
+            }
+            clock.advance(STEP);
+        }
+        assert!(sent - served < 10, "{policy}: {served} of {sent} were served");
     }
 }

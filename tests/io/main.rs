@@ -6,5 +6,7 @@ mod blocking;
 #[cfg(feature = "tokio")]
 mod sharing;
 #[cfg(feature = "tokio")]
+mod stacked;
+#[cfg(feature = "tokio")]
 mod streams;
 mod support;

@@ -55,3 +55,14 @@ fn new_limit_racing_a_turnover() {
         .thread(&[Take(1)])
         .check(3..=3, Model::with_preemptions(4).catches(SplitSwap(HOLD), OVER_ADMITTED));
 }
+
+/// A reservation that is made under the old rate must be known to the change, which would otherwise
+/// give out its time again.
+#[test]
+fn new_rate_racing_a_reservation() {
+    Race::on("token-bucket 1/s burst 1")
+        .after(&[Take(1)])
+        .thread(&[SetPolicy("token-bucket 4/s burst 1")])
+        .thread(&[Reserve(1)])
+        .check(1..=1, Model::with_preemptions(3).catches(Relaxed(WORD), NO_SUCH_ORDER));
+}

@@ -17,6 +17,12 @@ if changed then
   end
 end
 
-local remaining = available(ledger.owed(), limit, leaky, paused > now or latest > now)
-return struct.pack('<ddddddddd', outcome, turn > now and turn - clock or 0, cost, remaining,
+local used = ledger.owed()
+local remaining = available(used, limit, leaky, paused > now or latest > now)
+-- A bucket's level includes the gap before a charge for a later time, which no one has used.
+if rule == BUCKET and select(3, ledger.state()) > now then
+  local whole, parts = queued(a, b, now, ledger.state())
+  used = whole + min(parts, 1)
+end
+return struct.pack('<dddddddddd', outcome, turn > now and turn - clock or 0, cost, used, remaining,
   idle > now and idle - clock or 0, born, mark, mark_rest or 0, turn)

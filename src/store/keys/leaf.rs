@@ -201,8 +201,7 @@ impl Leaf {
             }
         };
         let table = self.table();
-        let answer =
-            with(&mut Locked::new(state, table.rule(index), table.body(index), now, wakes));
+        let answer = state.enter(table.rule(index), table.body(index), now, wakes, with);
         if !state.release(table.rule(index), table.word(index), |value| value) {
             self.put_hold(index, kept.or_else(|| passing.map(Box::new)));
         }
@@ -267,7 +266,7 @@ impl Leaf {
         if let Some(hold) = &mut hold {
             let (old, new) = (from.rule(entry.0), self.table().rule(index));
             if old != new {
-                hold.change_rule(old, new, keys.clock.read(), wakes);
+                hold.change_rule(old, new, self.table().body(index), keys.clock.read(), wakes);
             }
         }
         self.put_hold(index, hold);

@@ -260,7 +260,8 @@ impl Keys {
                 self.note_turned_away();
                 MissingKey { limit, room: Err(full) }
             })?,
-            Need::Cell => node.note_churn(),
+            Need::CellAbove(n) if n >= limit => return Err(MissingKey { limit, room: Ok(()) }),
+            Need::Cell | Need::CellAbove(_) => node.note_churn(),
         }
         self.tidy_for_first_call(node, leaf, now, wakes);
         self.make_space(node, leaf, wakes);
@@ -285,6 +286,8 @@ pub(crate) enum Need {
     RoomFor(u64),
     /// A cell, room or not: the caller cannot refuse.
     Cell,
+    /// The same, if its limit is above this.
+    CellAbove(u64),
 }
 
 /// A key that is not stored, and was not given a cell.
@@ -296,8 +299,8 @@ pub(crate) struct MissingKey {
 impl MissingKey {
     pub(crate) fn status(self) -> Status {
         match self.room {
-            Ok(()) => Status::at(Nanos::ZERO, self.limit, self.limit, Some(Nanos::ZERO)),
-            Err(full) => Status::at(Nanos::ZERO, self.limit, 0, full.wait()),
+            Ok(()) => Status::at(Nanos::ZERO, self.limit, 0, self.limit, Some(Nanos::ZERO)),
+            Err(full) => Status::at(Nanos::ZERO, self.limit, 0, 0, full.wait()),
         }
     }
 }

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 
 use super::{Fingerprint, Keys};
 use crate::algorithm::Rule;
-use crate::cell::{Locked, Wakes};
+use crate::cell::Wakes;
 use crate::policy::{Policy, PolicyError};
 use crate::store::generation::Generation;
 use crate::sync::{Acquire, AtomicU64, Mutex, Release, lock};
@@ -112,7 +112,7 @@ impl Keys {
                 leaf.take_hold(index).unwrap_or_else(|| leaf.new_hold(index, self).into());
             let (rule, body) = (table.rule(index), table.body(index));
             let turns_until =
-                Locked::new(&mut state, rule, body, self.now(), &mut wakes).turns_until();
+                state.enter(rule, body, self.now(), &mut wakes, |cell| cell.turns_until());
             leaf.receive(&table, (index, key), Some(state), own, self, &mut wakes);
             leaf.keys -= 1;
             self.void(key, turns_until);

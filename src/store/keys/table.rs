@@ -38,6 +38,7 @@ pub(super) struct Table {
     own_rules: OnceLock<Box<[OnceLock<Box<Rule>>]>>,
     pub(super) rule: Rule,
     layout: Layout,
+    reserved: AtomicU64,
     records: Box<[AtomicU64]>,
     /// Where the cells are being moved to, after how many bits of the fingerprint. Weak, so that a
     /// stalled reader keeps only one table alive.
@@ -68,6 +69,7 @@ impl Table {
             group_words,
             records: zeroed(groups * LANES * layout.records),
             layout,
+            reserved: AtomicU64::new(0),
             rule,
             own_rules: OnceLock::new(),
             successors: OnceLock::new(),
@@ -112,6 +114,7 @@ impl Table {
         }
         let Layout { stamps, records } = self.layout;
         Body {
+            reserved: &self.reserved,
             stamps: part(
                 &self.words,
                 self.start(index / LANES) + 2 * LANES + index % LANES * stamps,
@@ -291,13 +294,17 @@ impl Table {
             {
                 from.iter().zip(to).for_each(|(from, to)| to.store(from.load(Acquire), Relaxed));
             }
-            let word =
-                if seen == HELD { HELD } else { self.rule(index).carry(seen, to.rule(copy), &now) };
+            let word = if seen == HELD {
+                HELD
+            } else {
+                self.rule(index).carry(seen, from_body, to.rule(copy), &now).word
+            };
             to.word(copy).store(word, Release);
             if self.remove(index, if holds { HELD } else { seen }) {
                 break;
             }
         }
+        to.reserved.fetch_max(self.reserved.load(Relaxed), Relaxed);
         copy
     }
 }

@@ -16,6 +16,8 @@ pub struct Bucket {
     /// The time until the latest turn that a pause put off. `owed` includes what drains before it,
     /// though nobody queued that.
     gap: Exact,
+    /// The time until the latest turn that was reserved.
+    reserved: Exact,
     /// The charges that a cancel may give back, the latest last.
     charges: Vec<Charge>,
 }
@@ -50,6 +52,7 @@ impl Bucket {
             owed: -exact(2u8),
             carried_error: Exact::zero(),
             gap: Exact::zero(),
+            reserved: Exact::zero(),
             charges: Vec::new(),
         }
     }
@@ -81,8 +84,8 @@ impl Bucket {
         policy.capacity().is_some_and(|capacity| level.floor() + exact(cost) > exact(capacity))
     }
 
-    pub fn has_gap(&self) -> bool {
-        self.gap.is_positive()
+    pub fn has_turn_to_come(&self) -> bool {
+        self.reserved.is_positive()
     }
 
     pub fn time_to_clear(&self, policy: Policy, lean: Lean) -> Option<Exact> {
@@ -97,13 +100,18 @@ impl Bucket {
 
     pub fn drain(&mut self, policy: Policy, time: Exact) {
         self.gap = (&self.gap - &time).max(Exact::zero());
+        self.reserved = (&self.reserved - &time).max(Exact::zero());
         self.owed -= time * per_nanosecond(policy);
-        if !self.has_gap() && self.owed < -&self.carried_error - exact(2u8) {
+        if !self.has_turn_to_come() && self.owed < -&self.carried_error - exact(2u8) {
             *self = Bucket::new();
         }
     }
 
     pub fn charge(&mut self, policy: Policy, id: ChargeId, cost: u64, delay: Exact) {
+        if delay.is_positive() {
+            // The limiter rounds it up.
+            self.reserved = self.reserved.clone().max(&delay + exact(2u8));
+        }
         // What would have drained past empty by the turn is lost, as it is to a call that comes
         // then.
         let drained_by_then = &delay * per_nanosecond(policy);

@@ -159,10 +159,10 @@ impl Model {
         }
     }
 
-    /// Whether a bucket has a turn to come that a pause put off. The model cannot carry that to a
-    /// new rate.
-    pub fn has_turn_put_off(&self) -> bool {
-        matches!(&self.ledger, Ledger::Bucket(bucket) if bucket.has_gap())
+    /// Whether a bucket has a turn to come. The model cannot carry that to a new rate, so
+    /// `policy_changes.rs` tests it.
+    pub fn has_turn_to_come(&self) -> bool {
+        matches!(&self.ledger, Ledger::Bucket(bucket) if bucket.has_turn_to_come())
     }
 
     pub fn advance(&mut self, by: Duration) {

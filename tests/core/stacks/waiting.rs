@@ -5,7 +5,7 @@ use ratesluice::{acquire_all, acquire_all_within};
 
 use super::*;
 use crate::bound::{self, Turn};
-use crate::support::cases;
+use crate::support::{DAY, cases};
 use crate::tasks::Tasks;
 
 #[test]
@@ -125,4 +125,71 @@ fn a_stack_that_waits_for_a_key_outlasts_a_shared_queue_that_fills_and_drains() 
     user.pause(ms(1));
     tasks.run_until(secs(1));
     assert_eq!(tasks.granted_at(stack), Some(secs(1)));
+}
+
+#[test]
+fn a_stack_that_waits_a_day_for_one_limit_leaves_the_others_free() {
+    on_every_policy(|weight, clock| {
+        let [second, day] = ["10/s", "1/day"].map(|text| limiter(text, clock));
+        day.try_acquire(1).unwrap();
+        let mut tasks = Tasks::new(clock);
+        let stack = tasks.spawn(acquire_all([second.claim(1), weight.claim(10), day.claim(1)]));
+        assert_eq!((weight.available(), second.available()), (10, 10));
+        let other = tasks.spawn(weight.acquire(1));
+        assert_eq!(tasks.granted_at(other), Some(Duration::ZERO));
+        weight.reserve(1, Duration::MAX).unwrap().into_grant();
+        tasks.jump(DAY);
+        assert_eq!(tasks.granted_at(stack), Some(DAY));
+    });
+}
+
+#[test]
+fn stacks_that_wait_for_a_paused_host_do_not_hold_up_the_tenants_other_hosts() {
+    on_every_policy(|tenant, clock| {
+        let hosts: Keyed<str> = Keyed::builder(policy("100/s")).clock(clock).build().unwrap();
+        let fetch = |host| acquire_all([hosts.key(host).claim(1), tenant.claim(1)]);
+        hosts.key("slow").pause(secs(3_600));
+        let mut tasks = Tasks::new(clock);
+        let held_up = [(); 30].map(|()| tasks.spawn(fetch("slow")));
+        let others = [(); 3].map(|()| tasks.spawn(fetch("fast")));
+        tasks.run_until(ms(200));
+        assert!(others.iter().all(|&task| tasks.granted_at(task).is_some()));
+        tasks.jump(secs(3_600) - ms(200));
+        tasks.run_until(secs(3_604));
+        assert!(tasks.granted_at(held_up[0]) == Some(secs(3_600)));
+        assert!(held_up.iter().all(|&task| !tasks.is_waiting(task)));
+    });
+}
+
+#[test]
+fn later_calls_take_all_but_what_a_stack_will_need_at_its_turn() {
+    on_every_policy(|gate, clock| {
+        let slow = limiter("1/5s", clock);
+        slow.try_acquire(1).unwrap();
+        let mut tasks = Tasks::new(clock);
+        let stack = tasks.spawn(acquire_all([gate.claim(6), slow.claim(1)]));
+        let mut taken = 0;
+        while clock.now() < secs(5) {
+            let available = gate.available();
+            assert!(gate.peek(available + 1).is_err());
+            taken += gate.try_acquire(available).unwrap().cost();
+            tasks.jump(ms(10));
+        }
+        assert_eq!(tasks.granted_at(stack), Some(secs(5)));
+        assert!(taken >= 40, "the others got {taken}");
+    });
+}
+
+#[test]
+fn a_pause_makes_a_waiting_stack_let_go_of_its_other_limits_at_once() {
+    on("token-bucket 1/s burst 5", |gate, clock| {
+        let other = limiter("1/s", clock);
+        gate.try_acquire(2).unwrap();
+        let mut tasks = Tasks::new(clock);
+        tasks.spawn(acquire_all([gate.claim(5), other.claim(1)]));
+        assert_eq!(gate.available(), 0);
+        other.pause(secs(60));
+        tasks.run();
+        assert_eq!(gate.available(), 3);
+    });
 }
