@@ -47,6 +47,13 @@ pub fn summary(trace: &Trace) -> String {
     summary
 }
 
+/// The summary and the rows left out, as a paragraph.
+pub fn print_summary(out: &mut dyn Write, trace: &Trace) -> io::Result<()> {
+    writeln!(out, "{}", summary(trace))?;
+    trace.left_out.print(out)?;
+    writeln!(out)
+}
+
 /// `1 key`, `2 keys`.
 pub fn counted(number: usize, noun: &str) -> String {
     format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })

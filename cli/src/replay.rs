@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use ratesluice::Policy;
 
 use crate::input::Input;
@@ -32,7 +32,7 @@ pub struct Replay {
 
 impl Replay {
     pub fn run(self, out: &mut dyn Write) -> Result<()> {
-        let trace = self.read().with_context(|| self.input.name())?;
+        let trace = self.read()?;
         if let Some(path) = &self.outputs.svg {
             self.input.refuse_to_overwrite(path)?;
             let chart = timeline::Chart::record(&trace, &self.policies, 0, SVG_BINS);
@@ -43,7 +43,7 @@ impl Replay {
         if self.outputs.json {
             reports.iter().try_for_each(|report| output::json_line(out, report))?;
         } else {
-            writeln!(out, "{}\n", output::summary(&trace))?;
+            output::print_summary(out, &trace)?;
             print_figures(out, &reports)?;
             reports.iter().try_for_each(|report| print_keys(out, report))?;
         }
@@ -51,8 +51,7 @@ impl Replay {
     }
 
     fn read(&self) -> Result<Trace> {
-        let rows = self.input.open(&|column| self.columns.expects(column))?;
-        self.columns.read(rows, self.input.decimal)
+        self.input.read(&|column| self.columns.expects(column), |rows| self.columns.read(rows))
     }
 }
 

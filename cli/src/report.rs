@@ -6,6 +6,7 @@ use ratesluice::Policy;
 use serde::Serialize;
 
 use crate::gate;
+use crate::input::LeftOut;
 use crate::progress;
 use crate::trace::{Request, Trace};
 
@@ -33,6 +34,8 @@ pub struct Report {
     pub keys: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub most_refused: Option<Vec<RefusedKey>>,
+    #[serde(skip_serializing_if = "LeftOut::is_empty")]
+    pub left_out: LeftOut,
 }
 
 #[derive(Debug, Serialize)]
@@ -69,6 +72,7 @@ impl Report {
             delay_p99_ms: percentile(&mut delays, 99) as f64 / 1e6,
             keys: trace.keys(),
             most_refused,
+            left_out: trace.left_out.clone(),
         }
     }
 }

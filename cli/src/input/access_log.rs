@@ -12,7 +12,7 @@ use memchr::{memchr, memchr_iter, memchr2};
 
 use super::column::Column;
 use super::source::Source;
-use super::{Row, Rows, text};
+use super::{Format, LeftOut, Row, Visit, text};
 
 const COLUMNS: [&str; 9] =
     ["client", "user", "time", "method", "path", "status", "bytes", "referrer", "agent"];
@@ -40,15 +40,16 @@ impl AccessLog {
     }
 }
 
-impl Rows for AccessLog {
+impl Format for AccessLog {
     fn columns(&self) -> &[Column] {
         &self.columns
     }
 
-    fn for_each(self: Box<Self>, visit: &mut dyn FnMut(&dyn Row) -> Result<()>) -> Result<()> {
+    fn for_each(self: Box<Self>, visit: &mut Visit<'_>) -> Result<LeftOut> {
         const EXPECTED: &str =
             r#"expected a log entry: client - user [time] "request" status bytes"#;
-        self.source.for_each_line(|line| visit(&Entry::parse(line).context(EXPECTED)?))
+        self.source.for_each_line(|line| visit(&Entry::parse(line).context(EXPECTED)?))?;
+        Ok(LeftOut::default())
     }
 }
 
@@ -79,8 +80,8 @@ impl<'a> Entry<'a> {
 }
 
 impl Row for Entry<'_> {
-    fn cell(&self, column: usize) -> Result<Cow<'_, [u8]>> {
-        Ok(Cow::Borrowed(self.0[column]))
+    fn get(&self, column: usize) -> Result<Option<Cow<'_, [u8]>>> {
+        Ok(Some(Cow::Borrowed(self.0[column])))
     }
 }
 

@@ -3,14 +3,14 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::column::Column;
 use super::source::Source;
-use super::{Row, Rows, text};
+use super::{Format, LeftOut, Row, Visit, text};
 
 /// How many levels of objects have their fields offered as columns.
 const MAX_DEPTH: usize = 8;
@@ -43,17 +43,18 @@ impl JsonLines {
     }
 }
 
-impl Rows for JsonLines {
+impl Format for JsonLines {
     fn columns(&self) -> &[Column] {
         &self.columns
     }
 
-    fn for_each(self: Box<Self>, visit: &mut dyn FnMut(&dyn Row) -> Result<()>) -> Result<()> {
+    fn for_each(self: Box<Self>, visit: &mut Visit<'_>) -> Result<LeftOut> {
         let paths = &self.paths;
         self.source.for_each_line(|line| {
             let object = Object::parse(line)?;
             visit(&Record { object, paths })
-        })
+        })?;
+        Ok(LeftOut::default())
     }
 }
 
@@ -63,9 +64,8 @@ struct Record<'a> {
 }
 
 impl Row for Record<'_> {
-    fn cell(&self, column: usize) -> Result<Cow<'_, [u8]>> {
-        let value = self.object.get(&self.paths[column]);
-        cell_of(value.context("the field is missing")?)
+    fn get(&self, column: usize) -> Result<Option<Cow<'_, [u8]>>> {
+        self.object.get(&self.paths[column]).map(cell_of).transpose()
     }
 }
 

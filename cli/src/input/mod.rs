@@ -3,8 +3,11 @@
 mod access_log;
 pub mod column;
 pub mod date;
+mod filter;
 mod json_lines;
+mod left_out;
 pub mod number;
+mod rows;
 mod source;
 mod table;
 pub mod unit;
@@ -12,10 +15,14 @@ pub mod unit;
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use column::Column;
+use filter::Condition;
+pub use left_out::LeftOut;
 use number::DecimalMark;
+use rows::{Format, Visit};
+pub use rows::{Limits, Row, Rows};
 use source::Source;
 
 /// Where the rows come from.
@@ -26,18 +33,41 @@ pub struct Input {
 
     /// The file's decimal mark, where its numbers leave that open (1.250)
     #[arg(long, value_name = "MARK", help_heading = "Reading the file")]
-    pub decimal: Option<DecimalMark>,
+    decimal: Option<DecimalMark>,
+
+    /// Read only the rows with this value, or with != only the others; repeat it for more
+    #[arg(long = "where", value_name = "COLUMN=VALUE", help_heading = "Reading the file")]
+    conditions: Vec<Condition>,
 }
 
 impl Input {
-    /// What to call the input in a message.
-    pub fn name(&self) -> String {
-        self.path().map_or("standard input".into(), |path| path.display().to_string())
+    /// Opens the file for `read`, and adds its name to an error.
+    ///
+    /// A table's header is the row with the most `expected` names.
+    pub fn read<T>(
+        &self,
+        expected: &dyn Fn(&Column) -> bool,
+        read: impl FnOnce(Rows) -> Result<T>,
+    ) -> Result<T> {
+        let name = self.path().map_or("standard input".into(), |path| path.display().to_string());
+        self.open(expected).and_then(read).context(name)
     }
 
-    /// Tells the format from the first lines. A table's header is the row with the most `expected` names.
-    pub fn open(&self, expected: &dyn Fn(&Column) -> bool) -> Result<Box<dyn Rows>> {
+    fn open(&self, expected: &dyn Fn(&Column) -> bool) -> Result<Rows> {
         let source = Source::open(self.path())?;
+        let limits = if source.is_gzip { Limits::GZIP } else { Limits::PLAIN };
+        let format = self.format_of(source, &|column| {
+            expected(column) || self.conditions.iter().any(|it| column.answers_to(&it.column))
+        })?;
+        Rows::new(format, &self.conditions, self.decimal, limits)
+    }
+
+    /// Tells the format from the first lines.
+    fn format_of(
+        &self,
+        source: Source,
+        expected: &dyn Fn(&Column) -> bool,
+    ) -> Result<Box<dyn Format>> {
         let lines: Vec<&[u8]> = source.first_lines().take(10).collect();
         let mostly = |fits: fn(&[u8]) -> bool| {
             fits(lines[0]) || 2 * lines.iter().filter(|line| fits(line)).count() >= lines.len()
@@ -64,34 +94,6 @@ impl Input {
     fn path(&self) -> Option<&PathBuf> {
         self.file.as_ref().filter(|path| path.as_os_str() != "-")
     }
-}
-
-/// An open file, read once from top to bottom.
-pub trait Rows {
-    /// The columns, each with its first values.
-    fn columns(&self) -> &[Column];
-
-    /// The decimal mark that the format implies, if any.
-    fn usual_decimal_mark(&self) -> Option<DecimalMark> {
-        Some(DecimalMark::Point)
-    }
-
-    /// The decimal mark of some columns: the one their first values show, or else the usual one.
-    fn decimal_mark(&self, columns: &[usize]) -> Option<DecimalMark> {
-        let samples = columns.iter().flat_map(|&index| &self.columns()[index].samples);
-        DecimalMark::shown_by(samples).or(self.usual_decimal_mark())
-    }
-
-    /// Visits every row that is not blank. Stops at the first error, and adds its line.
-    fn for_each(self: Box<Self>, visit: &mut dyn FnMut(&dyn Row) -> Result<()>) -> Result<()>;
-}
-
-/// One row of a file.
-pub trait Row {
-    /// The cell in a column, without the quotes and spaces around it.
-    ///
-    /// Cells are bytes so that keys in any encoding stay distinct.
-    fn cell(&self, column: usize) -> Result<Cow<'_, [u8]>>;
 }
 
 /// A cell as text, to parse or to quote in a message.

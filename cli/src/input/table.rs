@@ -10,14 +10,17 @@ use csv::{ByteRecord, ReaderBuilder};
 use super::column::{Column, words};
 use super::date::Moment;
 use super::number::{DecimalMark, is_number};
-use super::source::Source;
-use super::{Row, Rows, text, unit};
+use super::source::{MAX_LINE_BYTES, Source, too_long};
+use super::{Format, LeftOut, Row, Visit, text, unit};
 
 /// The last wins a tie. Commas come first because they also occur inside numbers.
 const SEPARATORS: [u8; 4] = *b",|;\t";
 
 /// How many rows are searched for the header, and kept as samples.
 const FIRST_ROWS: usize = 200;
+
+/// A column takes far more memory than the one byte that it may take in the file.
+const MAX_COLUMNS: usize = 100_000;
 
 pub struct Table {
     source: Source,
@@ -61,7 +64,7 @@ impl Table {
     }
 }
 
-impl Rows for Table {
+impl Format for Table {
     fn columns(&self) -> &[Column] {
         &self.columns
     }
@@ -70,7 +73,7 @@ impl Rows for Table {
         (self.separator == b',').then_some(DecimalMark::Point)
     }
 
-    fn for_each(self: Box<Self>, visit: &mut dyn FnMut(&dyn Row) -> Result<()>) -> Result<()> {
+    fn for_each(self: Box<Self>, visit: &mut Visit<'_>) -> Result<LeftOut> {
         let named = self.columns.iter().rposition(|column| !column.name.is_empty());
         let (least, most) = (named.map_or(0, |last| last + 1), self.columns.len());
         let mut rows_above = self.rows_above;
@@ -84,13 +87,14 @@ impl Rows for Table {
             let fits = cells == most || cells >= least && record.iter().skip(most).all(is_blank);
             ensure!(fits, "expected {least} cells, found {cells}");
             visit(record)
-        })
+        })?;
+        Ok(LeftOut::default())
     }
 }
 
 impl Row for ByteRecord {
-    fn cell(&self, column: usize) -> Result<Cow<'_, [u8]>> {
-        Ok(Cow::Borrowed(trim(self.get(column).unwrap_or_default())))
+    fn get(&self, column: usize) -> Result<Option<Cow<'_, [u8]>>> {
+        Ok(Some(Cow::Borrowed(trim(ByteRecord::get(self, column).unwrap_or_default()))))
     }
 }
 
@@ -107,6 +111,7 @@ impl Layout {
         let mut rows = Vec::new();
         // The head may end inside a quoted cell. Real faults are met again when the file is read.
         let _ = for_each_record(head, separator, |record, next_line| {
+            ensure!(record.len() <= MAX_COLUMNS);
             rows.push(FirstRow::new(record, first_line(record, next_line)));
             ensure!(rows.len() < FIRST_ROWS);
             Ok(())
@@ -187,13 +192,16 @@ fn for_each_record(
         .delimiter(separator)
         .has_headers(false)
         .flexible(true)
-        .from_reader(bytes.chain(LAST_ROW));
+        .from_reader(bytes.take(MAX_LINE_BYTES).chain(LAST_ROW));
     let mut record = ByteRecord::new();
     while reader.read_byte_record(&mut record)? {
         let next_line = reader.position().line();
         if record.as_slice().ends_with(LAST_ROW) {
             bail!("line {}: a quote is never closed", first_line(&record, next_line) + 1);
         }
+        let (allowance, _) = reader.get_mut().get_mut();
+        ensure!(allowance.limit() > 0, too_long(first_line(&record, next_line)));
+        allowance.set_limit(MAX_LINE_BYTES);
         if record.as_slice() != b"\0" && !record.iter().all(is_blank) {
             visit(&record, next_line)
                 .with_context(|| format!("line {}", first_line(&record, next_line)))?;

@@ -43,6 +43,11 @@ impl KeyNumbers {
         *entry.or_insert_with(|| names.push(name)).get()
     }
 
+    /// The length of all the keys' text.
+    pub fn bytes(&self) -> usize {
+        self.names.bytes.len()
+    }
+
     pub fn into_names(self) -> KeyNames {
         self.names
     }

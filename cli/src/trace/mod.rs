@@ -9,6 +9,8 @@ use std::ops::Range;
 use keys::KeyNames;
 pub use read::TraceColumns;
 
+use crate::input::LeftOut;
+
 /// The 100 years, in nanoseconds, for which the library's limiters promise to stay exact.
 pub const MAX_SPAN: u64 = 36_525 * 86_400 * crate::input::unit::SECOND;
 
@@ -30,13 +32,15 @@ pub struct Trace {
     /// Where each key's requests end.
     ends: Vec<u32>,
     names: Option<KeyNames>,
+    /// The rows of its file that it does not hold.
+    pub left_out: LeftOut,
 }
 
 impl Trace {
     /// A trace with no keys, from requests in order of time.
     pub fn unkeyed(requests: Vec<Request>) -> Trace {
         let ends = vec![requests.len() as u32];
-        Trace { requests, ends, names: None }
+        Trace { requests, ends, names: None, left_out: LeftOut::default() }
     }
 
     pub fn requests(&self) -> &[Request] {

@@ -9,7 +9,7 @@ use super::time::{self, TimeReader};
 use super::{MAX_SPAN, Request, Trace};
 use crate::input::column::{self, Column};
 use crate::input::number::{self, DecimalMark};
-use crate::input::{Row, Rows, text, unit};
+use crate::input::{Limits, Row, Rows, text, unit};
 
 /// Which columns of a file make a request.
 #[derive(Debug, clap::Args)]
@@ -53,22 +53,23 @@ impl TraceColumns {
         time::has_time_name(column) || named.any(|names| column.is_among(names))
     }
 
-    pub fn read(&self, rows: Box<dyn Rows>, decimal_mark: Option<DecimalMark>) -> Result<Trace> {
-        let mut reader = self.row_reader(&*rows, decimal_mark)?;
+    pub fn read(&self, rows: Rows) -> Result<Trace> {
+        let mut reader = self.row_reader(&rows)?;
         let mut arrivals = Vec::new();
-        rows.for_each(&mut |row| {
-            let position = u32::try_from(arrivals.len() + 1).context("there are too many rows")?;
+        let left_out = rows.for_each(|row| {
             if arrivals.len() == arrivals.capacity() {
                 // Doubling would claim up to 48 bytes a row.
-                arrivals.reserve_exact(arrivals.len() / 4 + 1_024);
+                let more = arrivals.len() / 4 + 1_024;
+                arrivals.try_reserve_exact(more).ok().context("the rows do not fit in memory")?;
             }
-            arrivals.push(reader.read(row, position)?);
+            arrivals.push(reader.read(row, arrivals.len() as u32)?);
             Ok(())
         })?;
         let names = reader.key.map(|_| reader.keys.into_names());
 
         let times = || arrivals.iter().map(|arrival| arrival.time);
-        let (first, last) = times().min().zip(times().max()).context("it holds no requests")?;
+        let (first, last) =
+            times().min().zip(times().max()).ok_or_else(|| left_out.leaves_no("requests"))?;
         ensure!(last.abs_diff(first) <= MAX_SPAN, "its times span over 100 years");
 
         // With the position in the key this is a stable sort that needs no second copy of the rows.
@@ -84,10 +85,10 @@ impl TraceColumns {
             .map(|arrival| Request { at: arrival.time.abs_diff(first), cost: arrival.cost });
         let mut requests: Vec<Request> = requests.collect();
         requests.shrink_to_fit();
-        Ok(Trace { requests, ends, names })
+        Ok(Trace { requests, ends, names, left_out })
     }
 
-    fn row_reader(&self, rows: &dyn Rows, decimal_mark: Option<DecimalMark>) -> Result<RowReader> {
+    fn row_reader(&self, rows: &Rows) -> Result<RowReader> {
         let columns = rows.columns();
         let time = match &self.time {
             Some(names) => column::find_all(columns, names)?,
@@ -97,7 +98,7 @@ impl TraceColumns {
         let cost = cost.transpose()?.unwrap_or_default();
         let key = self.key.as_ref().map(|name| column::find(columns, name));
 
-        let decimal_mark = decimal_mark.or_else(|| rows.decimal_mark(&[&time[..], &cost].concat()));
+        let decimal_mark = rows.decimal_mark(&[&time[..], &cost].concat());
         let time_unit = self.time_unit.or(columns[time[0]].time_unit());
         Ok(RowReader {
             names: columns.iter().map(|column| column.name.clone()).collect(),
@@ -107,6 +108,7 @@ impl TraceColumns {
             decimal_mark,
             times: TimeReader::new(time_unit, self.time_format.clone(), decimal_mark),
             keys: KeyNumbers::default(),
+            limits: rows.limits,
         })
     }
 }
@@ -127,6 +129,7 @@ struct RowReader {
     decimal_mark: Option<DecimalMark>,
     times: TimeReader,
     keys: KeyNumbers,
+    limits: Limits,
 }
 
 impl RowReader {
@@ -140,7 +143,9 @@ impl RowReader {
         let key = match self.key {
             Some(column) => {
                 let name = row.cell(column).with_context(|| self.place(column))?;
-                self.keys.number_of(&name)
+                let key = self.keys.number_of(&name);
+                self.limits.check_key_bytes(self.keys.bytes())?;
+                key
             }
             None => 0,
         };

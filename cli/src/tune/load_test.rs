@@ -6,7 +6,7 @@ use super::knee::Run;
 use crate::input::column::{self, Column, words};
 use crate::input::number::{self, DecimalMark};
 use crate::input::unit::{self, SECOND};
-use crate::input::{Row, Rows, text};
+use crate::input::{LeftOut, Row, Rows, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Role {
@@ -58,6 +58,7 @@ pub struct LoadTestColumns {
 
 pub struct LoadTest {
     pub runs: Vec<Run>,
+    pub left_out: LeftOut,
     /// The headings of load, throughput and latency.
     pub names: [String; 3],
     /// Whether latencies are in nanoseconds. If not, the file gave no unit; only ratios matter.
@@ -92,15 +93,15 @@ impl LoadTestColumns {
             || self.given().into_iter().flatten().any(|name| column.answers_to(name))
     }
 
-    pub fn read(&self, rows: Box<dyn Rows>, decimal_mark: Option<DecimalMark>) -> Result<LoadTest> {
+    pub fn read(&self, rows: Rows) -> Result<LoadTest> {
         let found = self.find(rows.columns())?;
-        let decimal_mark = decimal_mark.or_else(|| rows.decimal_mark(&found));
+        let decimal_mark = rows.decimal_mark(&found);
         let [mut load, mut throughput, mut latency] = ROLES.map(|role| {
             let index = found[role as usize];
             Measure::new(role, index, &rows.columns()[index], decimal_mark)
         });
         let mut runs = Vec::new();
-        rows.for_each(&mut |row| {
+        let left_out = rows.for_each(|row| {
             runs.push(Run {
                 load: load.read(row)?,
                 throughput: throughput.read(row)?,
@@ -108,9 +109,10 @@ impl LoadTestColumns {
             });
             Ok(())
         })?;
-        ensure!(!runs.is_empty(), "it holds no results");
+        ensure!(!runs.is_empty(), left_out.leaves_no("results"));
         Ok(LoadTest {
             runs,
+            left_out,
             latency_in_nanos: latency.has_unit == Some(true),
             names: [load.name, throughput.name, latency.name],
         })

@@ -9,9 +9,9 @@ mod smallest;
 
 use std::io::Write;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
-use crate::input::Input;
+use crate::input::{Input, Rows};
 use crate::trace::{Trace, TraceColumns};
 use load_test::{LoadTest, LoadTestColumns};
 use margin::Margin;
@@ -48,24 +48,26 @@ enum Evidence {
 
 impl Tune {
     pub fn run(self, out: &mut dyn Write) -> Result<()> {
-        match self.read().with_context(|| self.input.name())? {
+        let expected = |column: &_| {
+            self.trace_columns.expects(column) || self.load_test_columns.expects(column)
+        };
+        match self.input.read(&expected, |rows| self.read(rows))? {
             Evidence::Trace(trace) => self.goal.unwrap_or_default().propose(out, &trace, self.json),
             Evidence::LoadTest(test) => self.margin.propose(out, &test, self.json),
         }
     }
 
     /// The options say which kind of file it is; failing that, a throughput column does.
-    fn read(&self) -> Result<Evidence> {
+    fn read(&self, rows: Rows) -> Result<Evidence> {
         let (trace, load_test) = (&self.trace_columns, &self.load_test_columns);
-        let rows = self.input.open(&|column| trace.expects(column) || load_test.expects(column))?;
         let columns = rows.columns();
         let has_throughput = load_test::has_throughput(columns);
         let may_be_trace = trace.any_given() || columns.iter().any(|column| trace.expects(column));
         if self.margin.is_given() || load_test.any_given() {
-            return load_test.read(rows, self.input.decimal).map(Evidence::LoadTest);
+            return load_test.read(rows).map(Evidence::LoadTest);
         }
         if has_throughput && self.goal.is_none() && !trace.any_given() {
-            return match load_test.read(rows, self.input.decimal) {
+            return match load_test.read(rows) {
                 Err(error) if may_be_trace => {
                     Err(error.context("as a load test (for a trace, pass --time)"))
                 }
@@ -76,7 +78,7 @@ impl Tune {
             may_be_trace || !has_throughput,
             "this is a load test, which takes --margin; the options given are for a trace"
         );
-        match trace.read(rows, self.input.decimal) {
+        match trace.read(rows) {
             Err(error) if !may_be_trace && self.goal.is_none() => {
                 Err(error.context("as a trace (for a load test, pass --throughput)"))
             }

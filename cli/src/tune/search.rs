@@ -94,7 +94,7 @@ impl Goal {
             format!("refuses {} ({})", count(report.refused), percent(report.refused_share))
         };
         let (best, others) = (&reports[0], &reports[1..]);
-        writeln!(out, "{}\n", output::summary(trace))?;
+        output::print_summary(out, trace)?;
         if !others.is_empty() {
             writeln!(out, "A higher rate needs less burst:")?;
             let rows =

@@ -2,6 +2,7 @@
 
 mod compare;
 mod formats;
+mod gzip;
 #[cfg(target_os = "linux")]
 mod linux;
 mod load_tests;
