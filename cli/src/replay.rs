@@ -10,6 +10,7 @@ use crate::output::{self, Outputs, count, duration, percent};
 use crate::report::Report;
 use crate::timeline;
 use crate::trace::{Trace, TraceColumns};
+use crate::tune::load_test;
 
 /// How many bars a trace is drawn with, at most.
 const SVG_BINS: u64 = 200;
@@ -51,7 +52,10 @@ impl Replay {
     }
 
     fn read(&self) -> Result<Trace> {
-        self.input.read(&|column| self.columns.expects(column), |rows| self.columns.read(rows))
+        self.input.read(&|column| self.columns.expects(column), |rows| {
+            load_test::ensure_is_not_one(rows.columns(), self.columns.time_is_given())?;
+            self.columns.read(rows)
+        })
     }
 }
 

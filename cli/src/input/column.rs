@@ -67,6 +67,11 @@ pub fn find(columns: &[Column], name: &str) -> Result<usize> {
     }
 }
 
+/// Whether `name` stands for some column.
+pub fn has(columns: &[Column], name: &str) -> bool {
+    columns.iter().any(|column| column.answers_to(name))
+}
+
 /// The columns in `COLUMN[+COLUMN]`.
 pub fn find_all(columns: &[Column], names: &str) -> Result<Vec<usize>> {
     if columns.iter().any(|column| column.name == names) {

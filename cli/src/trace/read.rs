@@ -47,6 +47,10 @@ impl TraceColumns {
         self.time_unit.is_some() || texts.iter().any(|text| text.is_some())
     }
 
+    pub fn time_is_given(&self) -> bool {
+        self.time.is_some()
+    }
+
     /// Whether a heading is one that a trace is expected to have.
     pub fn expects(&self, column: &Column) -> bool {
         let mut named = [&self.time, &self.cost, &self.key].into_iter().flatten();

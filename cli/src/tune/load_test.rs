@@ -3,17 +3,10 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::knee::Run;
+use super::measure::{Measure, Role};
+use super::totals::{self, Labelled};
 use crate::input::column::{self, Column, words};
-use crate::input::number::{self, DecimalMark};
-use crate::input::unit::{self, SECOND};
-use crate::input::{LeftOut, Row, Rows, text};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Role {
-    Load,
-    Throughput,
-    Latency,
-}
+use crate::input::{LeftOut, Rows};
 
 const ROLES: [Role; 3] = [Role::Load, Role::Throughput, Role::Latency];
 
@@ -28,7 +21,7 @@ const CLUES: &[(Role, &[&str])] = &[
     (Role::Load, &["offered", "target", "load"]),
     (Role::Throughput, &["goodput"]),
     (Role::Throughput, &["throughput", "tput", "achieved", "actual", "served", "completedper"]),
-    (Role::Load, &["concurrency", "connections", "conns", "clients", "users", "vus"]),
+    (Role::Load, &["concurrency", "connections", "conns", "clients", "users", "usercount", "vus"]),
     (
         Role::Throughput,
         &["rps", "qps", "tps", "rpm", "krps", "requestsper", "reqper", "reqsper", "opsper"],
@@ -39,6 +32,8 @@ const CLUES: &[(Role, &[&str])] = &[
 
 /// Words that mark a column as being about something else, whatever its other words.
 const OTHER_MATTERS: &[&str] = &["cpu", "error", "errors", "failed", "stdev", "stddev", "success"];
+
+const HOW_TO_TUNE: &str = "give it to `ratesluice tune`, with no option for a trace";
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "On a load test")]
@@ -71,6 +66,20 @@ pub fn has_throughput(columns: &[Column]) -> bool {
     clues.any(|(_, clues)| columns.iter().any(|column| mentions(column, clues)))
 }
 
+/// Refuses to take a load test's rows for requests, as a history with times in it would allow.
+pub fn ensure_is_not_one(columns: &[Column], time_is_given: bool) -> Result<()> {
+    let is_locusts = ["User Count", "Requests/s"].iter().all(|name| column::has(columns, name));
+    ensure!(!is_locusts, "this is a load test by Locust, not a trace: {HOW_TO_TUNE}");
+    // One request has no percentile.
+    let has_percentile =
+        columns.iter().any(|column| mentions(column, &["p99", "p95", "p90", "p50"]));
+    ensure!(
+        time_is_given || !(has_percentile && has_throughput(columns)),
+        "this looks like a load test: {HOW_TO_TUNE}; if each row is one request, pass --time"
+    );
+    Ok(())
+}
+
 fn mentions(column: &Column, clues: &[&str]) -> bool {
     let pairs = column.words.windows(2).map(<[String]>::concat);
     let terms: Vec<String> = pairs.chain(column.words.clone()).collect();
@@ -100,15 +109,37 @@ impl LoadTestColumns {
             let index = found[role as usize];
             Measure::new(role, index, &rows.columns()[index], decimal_mark)
         });
-        let mut runs = Vec::new();
-        let left_out = rows.for_each(|row| {
-            runs.push(Run {
-                load: load.read(row)?,
-                throughput: throughput.read(row)?,
-                latency: latency.read(row)?,
-            });
+        let width = rows.columns().len();
+        let (mut measured, mut idle_loads) = (Vec::new(), Vec::new());
+        let (mut unmeasured, mut partial_totals) = (0, 0);
+        let mut left_out = rows.for_each(|row| {
+            let labels = totals::labels_in(row, width)?;
+            if labels > 0 && totals::has_gap(row, &found)? {
+                partial_totals += 1;
+                return Ok(());
+            }
+            match (load.read(row)?, throughput.read(row)?, latency.read(row)?) {
+                (Some(load), Some(throughput), Some(latency)) if load > 0.0 => {
+                    measured.push(Labelled { run: Run { load, throughput, latency }, labels });
+                }
+                (Some(load), Some(0.0), None) => idle_loads.push(load),
+                _ => unmeasured += 1,
+            }
             Ok(())
         })?;
+        let mut runs = totals::runs_among(measured, partial_totals, &mut left_out);
+
+        // Nothing is served before a test gets going. Above the loads that were served, it is a
+        // collapse.
+        let highest = runs.iter().map(|run| run.load).reduce(f64::max).unwrap_or(f64::INFINITY);
+        for load in idle_loads {
+            if load > highest {
+                runs.push(Run { load, throughput: 0.0, latency: 0.0 });
+            } else {
+                unmeasured += 1;
+            }
+        }
+        left_out.add(unmeasured, "not runs: no load, or N/A");
         ensure!(!runs.is_empty(), left_out.leaves_no("results"));
         Ok(LoadTest {
             runs,
@@ -147,103 +178,5 @@ impl LoadTestColumns {
             })
         });
         Ok([load?, throughput?, latency?])
-    }
-}
-
-/// Reads one column's cells into a common unit: nanoseconds for latency, and else per second.
-struct Measure {
-    role: Role,
-    index: usize,
-    name: String,
-    heading: Unit,
-    decimal_mark: Option<DecimalMark>,
-    /// Whether the first cell had a unit of time, its own or the heading's.
-    has_unit: Option<bool>,
-}
-
-impl Measure {
-    fn new(
-        role: Role,
-        index: usize,
-        column: &Column,
-        decimal_mark: Option<DecimalMark>,
-    ) -> Measure {
-        let heading = match role {
-            Role::Latency => Unit { thousands: false, nanos: latency_unit(&column.words) },
-            _ => Unit::of_rate(&column.words),
-        };
-        let name = column.name.clone();
-        Measure { role, index, name, heading, decimal_mark, has_unit: None }
-    }
-
-    fn read(&mut self, row: &dyn Row) -> Result<f64> {
-        let value = row.cell(self.index).and_then(|cell| self.parse(&text(&cell)));
-        value.with_context(|| format!("column {:?}", self.name))
-    }
-
-    fn parse(&mut self, cell: &str) -> Result<f64> {
-        let (digits, suffix) = number::split_unit(cell);
-        let value = number::parse(digits, self.decimal_mark)?.as_f64();
-        ensure!(value >= 0.0, "{cell:?} is negative");
-
-        let words = words(suffix);
-        let own = match (self.role, &words[..]) {
-            (_, []) if suffix.is_empty() => Some(self.heading),
-            (Role::Latency, [word]) => {
-                unit::nanos(word).map(|nanos| Unit { thousands: false, nanos: Some(nanos) })
-            }
-            (Role::Latency, _) | (_, []) => None,
-            _ => words
-                .iter()
-                .all(|word| Unit::is_rate_word(word, &words))
-                .then(|| Unit::of_rate(&words)),
-        };
-        let own = own.with_context(|| format!("{cell:?} has an unknown unit"))?;
-        let nanos = own.nanos.or(self.heading.nanos);
-        if self.role == Role::Latency {
-            let first_has_unit = *self.has_unit.get_or_insert(nanos.is_some());
-            ensure!(
-                first_has_unit == nanos.is_some(),
-                "{cell:?} cannot be compared with the first row: only one has a unit"
-            );
-            return Ok(value * nanos.unwrap_or(1) as f64);
-        }
-        let count = if own.thousands { value * 1e3 } else { value };
-        Ok(count * SECOND as f64 / nanos.unwrap_or(SECOND) as f64)
-    }
-}
-
-/// In `latency min`, the word is a minimum.
-fn latency_unit(words: &[String]) -> Option<u64> {
-    words.iter().filter_map(|word| unit::nanos(word)).rfind(|&nanos| nanos <= SECOND)
-}
-
-#[derive(Clone, Copy)]
-struct Unit {
-    thousands: bool,
-    /// The duration that is counted, or counted over.
-    nanos: Option<u64>,
-}
-
-impl Unit {
-    /// From words such as `k req per min`, or `krps`.
-    fn of_rate(words: &[String]) -> Unit {
-        let per =
-            words.windows(2).filter(|pair| pair[0] == "per").find_map(|pair| unit::nanos(&pair[1]));
-        let is_kilo = |word: &String| {
-            word.strip_prefix('k').is_some_and(|rest| rest.is_empty() || unit::is_unit(rest))
-        };
-        Unit {
-            thousands: words.iter().any(is_kilo),
-            nanos: per.or_else(|| words.iter().find_map(|word| unit::rate_nanos(word))),
-        }
-    }
-
-    /// A unit of time counts only after `per`: the `M` of `1.2M` is not a minute.
-    fn is_rate_word(word: &str, words: &[String]) -> bool {
-        match unit::nanos(word) {
-            Some(_) => words.windows(2).any(|pair| pair[0] == "per" && pair[1] == word),
-            None => unit::is_unit(word),
-        }
     }
 }

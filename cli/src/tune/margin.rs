@@ -9,13 +9,17 @@ use serde_json::json;
 use super::knee::{self, Knee, Run};
 use super::load_test::LoadTest;
 use super::share::Share;
-use crate::output::{self, duration, figure};
+use crate::input::column::words;
+use crate::output::{self, counted, duration, figure};
 
 /// The burst is this many seconds of the rate, so the service clears one in less time than that.
 const BURST_SECONDS: f64 = 0.1;
 
 /// The steps are listed only if they fit a screen.
 const MAX_STEPS_SHOWN: usize = 40;
+
+/// What a load may be a count of.
+const LOAD_NOUNS: [&str; 5] = ["user", "connection", "client", "thread", "worker"];
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "On a load test")]
@@ -34,26 +38,40 @@ impl Margin {
         let margin = self.margin.unwrap_or(Share::percent(20));
         let steps = knee::steps(&test.runs);
         let found = knee::find(&steps);
-        if !json && steps.len() <= MAX_STEPS_SHOWN {
+        let collapse = knee::collapse(&steps).map(|at| (steps[at - 1], steps[at]));
+        let policy_below = |knee: &Knee| policy_for(margin.taken_from(knee.throughput));
+        if json {
+            let mut line = match (&found, collapse) {
+                (Ok(knee), _) => json!({
+                    "policy": policy_below(knee)?.to_string(),
+                    "knee_load": knee.load,
+                    "knee_throughput": knee.throughput,
+                }),
+                (Err(why), None) => json!({ "policy": null, "no_knee": why.to_string() }),
+                (Err(why), Some(fall)) => {
+                    json!({ "policy": null, "no_knee": format!("{why}. {}", describe(test, fall)) })
+                }
+            };
+            if let Some((last, _)) = collapse {
+                line["collapses_after"] = json!(last.load);
+            }
+            if !test.left_out.is_empty() {
+                line["left_out"] = json!(test.left_out);
+            }
+            return Ok(output::json_line(out, &line)?);
+        }
+        if steps.len() <= MAX_STEPS_SHOWN {
             print_steps(out, test, &steps, found.as_ref().ok())?;
+        }
+        test.left_out.print(out)?;
+        if let Some(fall) = collapse {
+            writeln!(out, "{}.", describe(test, fall))?;
         }
         let knee = match found {
             Ok(knee) => knee,
-            Err(why) if json => {
-                let line = json!({ "policy": null, "no_knee": why.to_string() });
-                return Ok(output::json_line(out, &line)?);
-            }
             Err(why) => return Ok(writeln!(out, "The data shows no knee: {why}.")?),
         };
-        let policy = policy_for(margin.taken_from(knee.throughput))?;
-        if json {
-            let line = json!({
-                "policy": policy.to_string(),
-                "knee_load": knee.load,
-                "knee_throughput": knee.throughput,
-            });
-            return Ok(output::json_line(out, &line)?);
-        }
+        let policy = policy_below(&knee)?;
         writeln!(
             out,
             "The knee is at {} a second. Past it, latency climbs from {} to {}.\n\n\
@@ -64,6 +82,18 @@ impl Margin {
         )?;
         Ok(())
     }
+}
+
+/// Tells of a collapse, from the steps on either side of it.
+fn describe(test: &LoadTest, (last, collapsed): (Run, Run)) -> String {
+    let heading = words(&test.names[0]);
+    let noun = LOAD_NOUNS.iter().find(|noun| heading.iter().any(|word| word.starts_with(*noun)));
+    let load = match noun {
+        Some(noun) => counted(last.load as usize, noun),
+        None => format!("a load of {}", figure(last.load)),
+    };
+    let [from, to] = [last, collapsed].map(|run| figure(run.throughput));
+    format!("The throughput collapses after {load}, from {from} to {to} a second")
 }
 
 /// In the shortest period that loses at most 1% to rounding down.

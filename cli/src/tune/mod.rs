@@ -1,11 +1,13 @@
 //! `ratesluice tune`: a policy from a trace, or from the results of a load test.
 
 mod knee;
-mod load_test;
+pub mod load_test;
 mod margin;
+mod measure;
 mod search;
 mod share;
 mod smallest;
+mod totals;
 
 use std::io::Write;
 
@@ -78,6 +80,7 @@ impl Tune {
             may_be_trace || !has_throughput,
             "this is a load test, which takes --margin; the options given are for a trace"
         );
+        load_test::ensure_is_not_one(columns, trace.time_is_given())?;
         match trace.read(rows) {
             Err(error) if !may_be_trace && self.goal.is_none() => {
                 Err(error.context("as a trace (for a load test, pass --throughput)"))

@@ -1,4 +1,4 @@
-use crate::{assert_fails, json, printed};
+use crate::{assert_fails, json, left_out, printed};
 
 const PROPOSAL: &str = "token-bucket 2400/s burst 240";
 
@@ -110,4 +110,83 @@ fn a_load_test_with_other_headings_is_read_or_told_what_to_pass() {
     let plain = json(&["tune"], format!("load,throughput,latency\n{rows}"));
     assert_eq!(json(&["tune"], format!("arrival_rate,completed_per_s,mean\n{rows}")), plain);
     assert_fails(&["tune"], format!("in,out,wait\n{rows}"), &["--throughput", "--time"]);
+}
+
+/// Checks that a file gives the usual proposal, and returns how many rows it left out for what.
+#[track_caller]
+fn left_out_by(options: &[&str], file: &str) -> Vec<(u64, String)> {
+    let line = &json(&[&["tune"], options].concat(), file)[0];
+    assert_eq!(line["policy"], PROPOSAL, "{file}");
+    left_out(line)
+}
+
+#[test]
+fn a_row_of_totals_is_no_run() {
+    let named = |name| table("case,load,throughput,p99", |l, t, ms| format!("{name},{l},{t},{ms}"));
+    for (name, total) in [
+        ("cart", "Total,21000,14950,4455.25"),
+        ("cart", "Grand total:,,14950,"),
+        ("cart", ",TOTAL,14950,-"),
+        ("cart", "Average,3500,2491.67,742.5"),
+        ("cart", "Gesamt,21000,14950,2500"),
+        ("cart", ",21000,14951,2500"),
+        ("all", "Total,21000,14950,4455.25"),
+    ] {
+        let reason = "not runs: totals of other rows";
+        assert_eq!(left_out_by(&[], &format!("{}{total}\n", named(name))), [(1, reason.into())]);
+    }
+    assert_eq!(left_out_by(&[], &named("all")), []);
+    let text = printed(&["tune"], named("cart") + "Sum,,14950,\n");
+    assert!(text.contains("Left out 1 row (not runs: totals"), "{text}");
+}
+
+#[test]
+fn locusts_history_is_a_load_test() {
+    let header = "Timestamp,User Count,Type,Name,Requests/s,Failures/s,50%,99%,99.9%,100%\n\
+                  1706693400,0,,Aggregated,0.000000,0.000000,N/A,N/A,N/A,N/A\n\
+                  1706693401,5,,Aggregated,0.000000,0.000000,N/A,N/A,N/A,N/A";
+    let row = |load, name, rate, ms| format!("1706693402,{load},{name},{rate},0,1,{ms},9,9");
+    let short = table(header, |l, t, ms| row(l, ",Aggregated", t, ms));
+    let full = table(header, |l, t, ms| {
+        let parts = [("GET,/cart", t * 0.75), ("POST,/pay", t * 0.25), (",Aggregated", t)];
+        parts.map(|(name, rate)| row(l, name, rate, ms)).join("\n")
+    });
+    let unmeasured = (2, "not runs: no load, or N/A".to_owned());
+    let parts = (12, "not runs: parts of a total at the same load".to_owned());
+    assert_eq!(left_out_by(&[], &full), [parts, unmeasured.clone()]);
+    assert_eq!(left_out_by(&[], &short), [unmeasured]);
+    let one_endpoint = &json(&["tune", "--where", "name=/pay"], &full)[0];
+    assert_eq!(one_endpoint["knee_throughput"], 750.0);
+
+    for args in [
+        &["replay", "-p", "1/s"][..],
+        &["replay", "-p", "1/s", "--time", "Timestamp"],
+        &["tune", "--refuse", "1%"],
+    ] {
+        assert_fails(args, &short, &["this is a load test", "ratesluice tune"]);
+    }
+}
+
+#[test]
+fn a_history_with_percentiles_is_replayed_only_on_request() {
+    let history = "time_s,vus,rps,p95_ms\n0,1,40,3\n1,2,80,3\n";
+    assert_fails(&["replay", "-p", "1/s"], history, &["looks like a load test", "--time"]);
+    assert_eq!(json(&["replay", "-p", "1/s", "--time", "time_s"], history)[0]["requests"], 2);
+}
+
+#[test]
+fn a_collapse_is_named() {
+    let rise = "connections,throughput,p99\n8,50,9\n16,100,9\n24,150,10\n";
+    for (fall, to) in [("32,0,0\n", 0), ("32,0,N/A\n64,0,N/A\n", 0), ("32,4,1\n40,0,0\n", 4)] {
+        let file = format!("{rise}{fall}");
+        let said = format!("throughput collapses after 24 connections, from 150 to {to} a second");
+        let text = printed(&["tune"], &file);
+        assert!(text.contains(&said) && !text.contains("lower loads"), "{text}");
+        let line = &json(&["tune"], &file)[0];
+        assert!(line["no_knee"].as_str().unwrap().contains(&said) && line["policy"].is_null());
+        assert_eq!(line["collapses_after"], 24.0);
+    }
+    let text = printed(&["tune"], clean("load,throughput,latency") + "7000,0,0\n8000,0,0\n");
+    assert!(text.contains("collapses after a load of 6,000"), "{text}");
+    assert_eq!(text.lines().last(), Some(PROPOSAL));
 }

@@ -66,3 +66,9 @@ fn drawn(args: &[&str], input: &str) -> String {
 fn each(lines: &[Value], field: &str) -> Vec<u64> {
     lines.iter().map(|line| line[field].as_u64().unwrap()).collect()
 }
+
+/// How many rows a line says were left out, for each reason.
+fn left_out(line: &Value) -> Vec<(u64, String)> {
+    let counts = line["left_out"].as_array().into_iter().flatten();
+    counts.map(|it| (it["rows"].as_u64().unwrap(), it["reason"].as_str().unwrap().into())).collect()
+}

@@ -24,8 +24,12 @@ const ABOUT_EQUAL: f64 = 0.9;
 /// Latency has climbed if it is this many times what it was at light load.
 const LATENCY_CLIMB: f64 = 1.5;
 
+/// Throughput has collapsed if it stays below this share of what lower loads reached.
+const COLLAPSED: f64 = 0.5;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Run {
+    /// Above zero.
     pub load: f64,
     pub throughput: f64,
     pub latency: f64,
@@ -46,6 +50,7 @@ pub enum NoKnee {
     StillGrowing,
     NeverGrows,
     LatencyIsFlat,
+    CollapsesFirst,
 }
 
 impl fmt::Display for NoKnee {
@@ -58,20 +63,43 @@ impl fmt::Display for NoKnee {
                 "throughput stops growing but latency does not climb; the load generator or \
                  another limiter may be what holds it back"
             }
+            NoKnee::CollapsesFirst => "the collapse comes first; test more loads just below it",
         })
     }
 }
 
-/// One run for each load above zero, in rising order: the median of the runs at that load.
+/// One run for each load, in rising order: the median of the runs at that load.
 pub fn steps(runs: &[Run]) -> Vec<Run> {
-    let mut runs: Vec<Run> = runs.iter().copied().filter(|run| run.load > 0.0).collect();
+    let mut runs = runs.to_vec();
     runs.sort_by(|a, b| a.load.total_cmp(&b.load));
     let steps: Vec<Run> = runs.chunk_by(|a, b| a.load == b.load).map(typical).collect();
     steps.chunks(steps.len().div_ceil(MAX_STEPS).max(1)).map(typical).collect()
 }
 
+/// How many [`steps`] come before throughput collapses for good, if it does.
+pub fn collapse(steps: &[Run]) -> Option<usize> {
+    (1..steps.len()).find(|&at| {
+        let mut before: Vec<f64> = steps[..at].iter().map(|run| run.throughput).collect();
+        before.sort_by(f64::total_cmp);
+        // The second highest, since the highest may be one wild run.
+        let reached = before[at.saturating_sub(2)];
+        let has_fallen = |run: &Run| run.throughput < COLLAPSED * reached;
+        // So may a lone first run, if the others go on to rise.
+        let has_risen = |run: &Run| at == 1 && run.throughput > steps[at].throughput;
+        steps[at..].iter().all(|run| has_fallen(run) && !has_risen(run))
+    })
+}
+
 /// Finds the knee among [`steps`].
 pub fn find(steps: &[Run]) -> Result<Knee, NoKnee> {
+    let Some(at) = collapse(steps) else {
+        return fit(steps);
+    };
+    // A collapsed service may fail fast, so its latency counts only if the rest shows no knee.
+    fit(&steps[..at]).or_else(|_| fit(steps)).or(Err(NoKnee::CollapsesFirst))
+}
+
+fn fit(steps: &[Run]) -> Result<Knee, NoKnee> {
     let split = Split::best(steps).ok_or(NoKnee::TooFewLoads)?;
     if !split.stalls() {
         return Err(NoKnee::StillGrowing);
@@ -133,7 +161,8 @@ impl Split<'_> {
     /// and so does any run of the rise whose latency had not yet climbed half way.
     fn capacity(&self) -> f64 {
         let start = &self.flat[..self.flat.len().min(5)];
-        let half_way = (typical(self.rising).latency * self.overloaded.latency).sqrt();
+        let (light, overloaded) = (typical(self.rising).latency, self.overloaded.latency);
+        let half_way = if overloaded > light { (light * overloaded).sqrt() } else { f64::INFINITY };
         let healthy =
             self.rising.iter().filter(|run| !self.is_fluke(run) && run.latency <= half_way);
         let runs = healthy.copied().chain([typical(start), typical(self.flat)]);

@@ -104,3 +104,28 @@ fn the_reason_for_no_knee_is_given() {
     let throttled = service(by_steps_of(50, 500), |load| load.min(200.0));
     assert_eq!(knee_of(&throttled), Err(NoKnee::LatencyIsFlat));
 }
+
+#[test]
+fn a_collapse_is_found_and_hides_no_knee() {
+    let capped = service(by_steps_of(200, 1_600), |load| load.min(1e3));
+    for (throughput, latency) in [(0.0, 0.0), (0.0, 3e4), (12.0, 1.0)] {
+        let fallen = by_steps_of(2_000, 12_000).map(|load| Run { load, throughput, latency });
+        let runs: Vec<Run> = capped.iter().copied().chain(fallen).collect();
+        assert_eq!(collapse(&runs), Some(capped.len()));
+        assert_eq!(knee_of(&runs), Ok(1e3));
+    }
+    for wild in 0..capped.len() {
+        let mut runs = capped.clone();
+        runs[wild].throughput *= 100.0;
+        assert_eq!(collapse(&runs), None, "run {wild}");
+    }
+}
+
+#[test]
+fn a_fall_with_fast_failures_is_not_taken_for_a_saturated_start() {
+    let mut runs = service((7..=10).map(|step| f64::from(step) * 100.0), |load| load);
+    runs.push(Run { load: 1_100.0, throughput: 500.0, latency: 1.0 });
+    assert_eq!(knee_of(&runs), Err(NoKnee::LatencyIsFlat));
+    runs[4].throughput = 0.0;
+    assert_eq!(knee_of(&runs), Err(NoKnee::CollapsesFirst));
+}
