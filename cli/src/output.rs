@@ -8,6 +8,11 @@ use tabwriter::TabWriter;
 
 use crate::trace::Trace;
 
+/// Why a trace has a second set of figures.
+pub const WHY_SPREAD: &str = "\
+The times are whole seconds, so the requests of one second replay as a clump, which they may not
+have been. With each key's requests spread evenly over their second";
+
 /// What `compare` and `replay` can write besides their text.
 #[derive(Debug, clap::Args)]
 pub struct Outputs {

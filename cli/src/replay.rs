@@ -33,20 +33,30 @@ pub struct Replay {
 
 impl Replay {
     pub fn run(self, out: &mut dyn Write) -> Result<()> {
-        let trace = self.read()?;
+        let mut trace = self.read()?;
         if let Some(path) = &self.outputs.svg {
             self.input.refuse_to_overwrite(path)?;
             let chart = timeline::Chart::record(&trace, &self.policies, 0, SVG_BINS);
             timeline::svg::save(path, &output::summary(&trace), &chart)?;
         }
         let reports = self.policies.iter().map(|&policy| Report::new(&trace, policy));
-        let reports: Vec<Report> = reports.collect();
-        if self.outputs.json {
-            reports.iter().try_for_each(|report| output::json_line(out, report))?;
-        } else {
+        let mut reports: Vec<Report> = reports.collect();
+        if !self.outputs.json {
             output::print_summary(out, &trace)?;
-            print_figures(out, &reports)?;
-            reports.iter().try_for_each(|report| print_keys(out, report))?;
+        }
+        let mut if_spread = Vec::new();
+        if trace.has_clumps() {
+            trace.spread();
+            if_spread.extend(reports.iter_mut().map(|report| report.add_spread(&trace)));
+        }
+        if self.outputs.json {
+            return Ok(reports.iter().try_for_each(|report| output::json_line(out, report))?);
+        }
+        print_figures(out, &reports)?;
+        reports.iter().try_for_each(|report| print_keys(out, report))?;
+        if reports.iter().zip(&if_spread).any(|(logged, spread)| logged.differs_from(spread)) {
+            writeln!(out, "\n{}:\n", output::WHY_SPREAD)?;
+            print_figures(out, &if_spread)?;
         }
         Ok(())
     }

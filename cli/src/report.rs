@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use ratesluice::Policy;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use crate::gate;
 use crate::input::LeftOut;
@@ -19,9 +19,13 @@ const KEYS_NAMED: usize = 5;
 /// Serialises as a line of `--json`.
 #[derive(Debug, Serialize)]
 pub struct Report {
-    pub policy: String,
+    #[serde(serialize_with = "as_text")]
+    pub policy: Policy,
     pub requests: usize,
     pub granted: usize,
+    /// Present if the trace's times are whole seconds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub granted_if_spread: Option<usize>,
     pub granted_cost: u128,
     pub refused: usize,
     pub refused_share: f64,
@@ -60,9 +64,10 @@ impl Report {
         delays.retain(|&delay| delay != REFUSED);
         let refused = requests.len() - delays.len();
         Report {
-            policy: policy.to_string(),
+            policy,
             requests: requests.len(),
             granted: delays.len(),
+            granted_if_spread: trace.in_whole_seconds.then_some(delays.len()),
             granted_cost,
             refused,
             refused_share: refused as f64 / requests.len() as f64,
@@ -75,6 +80,23 @@ impl Report {
             left_out: trace.left_out.clone(),
         }
     }
+
+    /// Replays the policy on the trace after it was spread, notes what it grants, and returns all.
+    pub fn add_spread(&mut self, spread: &Trace) -> Report {
+        let report = Report::new(spread, self.policy);
+        self.granted_if_spread = Some(report.granted);
+        report
+    }
+
+    /// Whether the requests' senders would see a difference.
+    pub fn differs_from(&self, other: &Report) -> bool {
+        let seen = |it: &Report| (it.granted, it.granted_cost, it.delay_p50_ms, it.delay_p99_ms);
+        seen(self) != seen(other)
+    }
+}
+
+fn as_text<S: Serializer>(policy: &Policy, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(policy)
 }
 
 fn replay(trace: &Trace, policy: Policy) -> Vec<u64> {

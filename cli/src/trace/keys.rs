@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 use hashbrown::{DefaultHashBuilder, HashTable};
 
 /// The text of each key, end to end.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct KeyNames {
     bytes: Vec<u8>,
     ends: Vec<usize>,

@@ -2,6 +2,7 @@
 
 mod keys;
 mod read;
+mod spread;
 mod time;
 
 use std::ops::Range;
@@ -26,7 +27,7 @@ pub struct Request {
 ///
 /// Keys are independent, so each is replayed on a limiter of its own, one after the other. No table
 /// can fill up, however many keys there are. A trace with no key column is one group.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Trace {
     requests: Vec<Request>,
     /// Where each key's requests end.
@@ -34,13 +35,15 @@ pub struct Trace {
     names: Option<KeyNames>,
     /// The rows of its file that it does not hold.
     pub left_out: LeftOut,
+    /// Whether no time in its file has a fraction of a second.
+    pub in_whole_seconds: bool,
 }
 
 impl Trace {
     /// A trace with no keys, from requests in order of time.
     pub fn unkeyed(requests: Vec<Request>) -> Trace {
         let ends = vec![requests.len() as u32];
-        Trace { requests, ends, names: None, left_out: LeftOut::default() }
+        Trace { requests, ends, names: None, left_out: LeftOut::default(), in_whole_seconds: false }
     }
 
     pub fn requests(&self) -> &[Request] {

@@ -75,6 +75,7 @@ impl TraceColumns {
         let (first, last) =
             times().min().zip(times().max()).ok_or_else(|| left_out.leaves_no("requests"))?;
         ensure!(last.abs_diff(first) <= MAX_SPAN, "its times span over 100 years");
+        let in_whole_seconds = times().all(|time| time % unit::SECOND as i64 == 0);
 
         // With the position in the key this is a stable sort that needs no second copy of the rows.
         arrivals.sort_unstable_by_key(|arrival| (arrival.key, arrival.time, arrival.position));
@@ -89,7 +90,7 @@ impl TraceColumns {
             .map(|arrival| Request { at: arrival.time.abs_diff(first), cost: arrival.cost });
         let mut requests: Vec<Request> = requests.collect();
         requests.shrink_to_fit();
-        Ok(Trace { requests, ends, names, left_out })
+        Ok(Trace { requests, ends, names, left_out, in_whole_seconds })
     }
 
     fn row_reader(&self, rows: &Rows) -> Result<RowReader> {

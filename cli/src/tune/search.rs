@@ -3,14 +3,15 @@
 use std::io::Write;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use indicatif::ProgressBar;
 use ratesluice::{Policy, Rate};
+use serde::Serialize;
 
 use super::share::Share;
 use super::smallest::smallest;
 use crate::input::unit::SECOND;
-use crate::output::{self, count, percent};
+use crate::output::{self, WHY_SPREAD, count, percent};
 use crate::report::Report;
 use crate::trace::Trace;
 use crate::{gate, progress};
@@ -81,14 +82,43 @@ impl Family {
     }
 }
 
+/// Serialises as the first line of `--json`.
+#[derive(Serialize)]
+struct Proposal<'a> {
+    #[serde(flatten)]
+    report: &'a Report,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    policy_if_spread: Option<String>,
+}
+
 impl Goal {
     pub fn propose(&self, out: &mut dyn Write, trace: &Trace, json: bool) -> Result<()> {
         let refuse = self.refuse.unwrap_or(Share::percent(1));
-        let policies = self.search(trace, refuse)?;
-        let reports: Vec<Report> =
+        let mut spread = trace.has_clumps().then(|| trace.clone());
+        spread.iter_mut().for_each(Trace::spread);
+        let period = self.rate.map(|rate| rate.period()).or(self.per);
+        let period = period.unwrap_or_else(|| suitable_period(trace));
+        let search = |traces: &[&Trace]| self.search(traces, period, refuse);
+
+        let if_spread = spread.as_ref().and_then(|spread| Some(search(&[spread]).ok()?[0]));
+        // Nobody knows which reading is true, so a safe policy meets the goal in both.
+        let readings: Vec<&Trace> = [trace].into_iter().chain(&spread).collect();
+        let policies = search(&readings).map_err(|error| match if_spread {
+            Some(policy) => anyhow!("{error}.\n{WHY_SPREAD}, {policy} would do"),
+            None => error,
+        })?;
+        let if_spread = if_spread.filter(|&policy| policy != policies[0]);
+        let mut reports: Vec<Report> =
             policies.iter().map(|&policy| Report::new(trace, policy)).collect();
         if json {
-            return Ok(reports.iter().try_for_each(|report| output::json_line(out, report))?);
+            if let Some(spread) = &spread {
+                reports.iter_mut().for_each(|report| drop(report.add_spread(spread)));
+            }
+            let policy_if_spread = if_spread.map(|policy| policy.to_string());
+            output::json_line(out, &Proposal { report: &reports[0], policy_if_spread })?;
+            return Ok(reports[1..]
+                .iter()
+                .try_for_each(|report| output::json_line(out, report))?);
         }
         let refusals = |report: &Report| {
             format!("refuses {} ({})", count(report.refused), percent(report.refused_share))
@@ -102,16 +132,20 @@ impl Goal {
             output::table(out, rows)?;
             writeln!(out)?;
         }
+        if let Some(policy) = if_spread {
+            writeln!(out, "{WHY_SPREAD}, this would do:")?;
+            let as_logged = refusals(&Report::new(trace, policy));
+            writeln!(out, "  {policy}   but as logged it {as_logged}")?;
+            writeln!(out, "The policy below is safe either way.\n")?;
+        }
         writeln!(out, "Within {refuse}, the smallest policy found {}:", refusals(best))?;
         Ok(writeln!(out, "{}", best.policy)?)
     }
 
     /// The proposal, then any that trade a higher rate for a smaller burst.
-    fn search(&self, trace: &Trace, refuse: Share) -> Result<Vec<Policy>> {
+    fn search(&self, readings: &[&Trace], period: Duration, refuse: Share) -> Result<Vec<Policy>> {
         let family = self.algorithm.unwrap_or(Family::TokenBucket);
-        let period = self.rate.map(|rate| rate.period()).or(self.per);
-        let search =
-            Search::new(trace, family, period.unwrap_or_else(|| suitable_period(trace)), refuse);
+        let search = Search::new(readings, family, period, refuse);
         ensure!(
             family.is_bucket() || self.rate.is_none() && self.burst.is_none(),
             "a window has no burst to trade for its rate: leave out --rate and --burst"
@@ -144,7 +178,8 @@ fn suitable_period(trace: &Trace) -> Duration {
 }
 
 struct Search<'a> {
-    trace: &'a Trace,
+    /// The same requests, at each set of times that they may have had.
+    readings: &'a [&'a Trace],
     family: Family,
     period: Duration,
     refusals_allowed: usize,
@@ -153,7 +188,13 @@ struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    fn new(trace: &'a Trace, family: Family, period: Duration, refuse: Share) -> Search<'a> {
+    fn new(
+        readings: &'a [&'a Trace],
+        family: Family,
+        period: Duration,
+        refuse: Share,
+    ) -> Search<'a> {
+        let trace = readings[0];
         let requests = trace.requests();
         let equal_costs = requests.iter().all(|request| request.cost == requests[0].cost);
         // Building a limiter takes as long as some tens of decisions.
@@ -164,7 +205,7 @@ impl<'a> Search<'a> {
             (PROBING_DECISIONS / decisions).max(8)
         };
         Search {
-            trace,
+            readings,
             family,
             period,
             refusals_allowed: refuse.of(requests.len()),
@@ -180,8 +221,12 @@ impl<'a> Search<'a> {
     fn passes(&self, count: u64, burst: u64) -> bool {
         self.bar.inc(1);
         let policy = self.policy(count, burst);
-        let refusals = || gate::answers(self.trace, policy).filter(Option::is_none);
-        policy.validate().is_ok() && refusals().nth(self.refusals_allowed).is_none()
+        let refusals = |trace| gate::answers(trace, policy).filter(Option::is_none);
+        policy.validate().is_ok()
+            && self
+                .readings
+                .iter()
+                .all(|trace| refusals(trace).nth(self.refusals_allowed).is_none())
     }
 
     fn count_for(&self, burst: u64, known: Option<u64>) -> Option<u64> {

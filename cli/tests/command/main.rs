@@ -9,6 +9,7 @@ mod load_tests;
 mod real_traces;
 mod replay;
 mod tune;
+mod whole_seconds;
 
 use std::io::{Seek, Write};
 use std::process::{Command, Output, Stdio};
