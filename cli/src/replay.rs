@@ -63,7 +63,7 @@ impl Replay {
 
     fn read(&self) -> Result<Trace> {
         self.input.read(&|column| self.columns.expects(column), |rows| {
-            load_test::ensure_is_not_one(rows.columns(), self.columns.time_is_given())?;
+            load_test::ensure_is_not_one(&rows, self.columns.time_is_given())?;
             self.columns.read(rows)
         })
     }

@@ -1,6 +1,6 @@
 //! Columns, and finding one by a name that is spelled another way.
 
-use anyhow::{Result, bail};
+use anyhow::{Error, Result, anyhow, bail};
 use heck::ToSnakeCase;
 
 use super::unit;
@@ -12,11 +12,13 @@ pub struct Column {
     /// The heading and its unit, in lower case: `P99Latency (ms)` is `p99`, `latency`, `ms`.
     pub words: Vec<String>,
     pub samples: Vec<String>,
+    /// Whether the first row lacks it, as a JSON record may.
+    pub is_late: bool,
 }
 
 impl Column {
     pub fn new(name: &str) -> Column {
-        Column { name: name.to_owned(), words: words(name), samples: Vec::new() }
+        Column { name: name.to_owned(), words: words(name), samples: Vec::new(), is_late: false }
     }
 
     /// The heading without case, punctuation or unit: `Arrival time (ms)` is `arrivaltime`.
@@ -62,9 +64,14 @@ pub fn find(columns: &[Column], name: &str) -> Result<usize> {
     }
     match found[..] {
         [index] => Ok(index),
-        [] => bail!("no column is named {name:?}; there are {}", list(columns)),
+        [] => Err(absent(columns, name)),
         _ => bail!("{name:?} could be any of {}", list_at(columns, &found)),
     }
+}
+
+/// The error for a name that stands for no column.
+pub fn absent(columns: &[Column], name: &str) -> Error {
+    anyhow!("no column is named {name:?}; there are {}", list(columns))
 }
 
 /// Whether `name` stands for some column.

@@ -9,12 +9,14 @@ use jiff::tz::Offset;
 /// The spellings known besides ISO 8601. `01/02/2024` is not among them: it has two meanings.
 const PATTERNS: &[&str] = &[
     "%d/%b/%Y:%H:%M:%S%.f %z",
+    "%d/%b/%Y:%H:%M:%S%.f",
     "%Y-%m-%d %H:%M:%S%.f %z",
     "%Y-%m-%d %H:%M:%S%.f %:z",
     "%Y-%m-%d %H:%M:%S%.f UTC",
     "%Y/%m/%d %H:%M:%S%.f",
     "%d.%m.%Y %H:%M:%S%.f",
     "%d %b %Y %H:%M:%S%.f",
+    "%d-%b-%Y %H:%M:%S%.f",
     "%a, %d %b %Y %H:%M:%S GMT",
 ];
 

@@ -1,35 +1,49 @@
 //! Files as rows of named cells, whatever their format.
 
-mod access_log;
+mod address;
 pub mod column;
 pub mod date;
 mod filter;
-mod json_lines;
+mod json;
+mod k6;
 mod left_out;
+mod log;
 pub mod number;
 mod rows;
 mod source;
 mod table;
 pub mod unit;
+mod w3c;
 
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use column::Column;
 use filter::Condition;
 pub use left_out::LeftOut;
+use log::{Log, Pattern};
 use number::DecimalMark;
 use rows::{Format, Visit};
 pub use rows::{Limits, Row, Rows};
 use source::Source;
 
+const HOW_TO_GIVE_A_FORMAT: &str = "To read a log, give a regular expression with a named group \
+    for each column, such as --pattern '^(?<time>\\S+) (?<client>\\S+)'";
+
+/// How far to look for a first request, in a log that starts with a server's notices.
+const NOTICE_BYTES: usize = 8 << 20;
+
 /// Where the rows come from.
 #[derive(Debug, clap::Args)]
 pub struct Input {
-    /// CSV, JSON Lines, or an nginx or Apache access log [default: standard input]
+    /// CSV, JSON Lines or a server's log, plain or gzip [default: standard input]
     file: Option<PathBuf>,
+
+    /// For a log in another format: a regular expression with a named group for each column
+    #[arg(long, value_name = "REGEX", help_heading = "Reading the file")]
+    pattern: Option<Pattern>,
 
     /// The file's decimal mark, where its numbers leave that open (1.250)
     #[arg(long, value_name = "MARK", help_heading = "Reading the file")]
@@ -50,37 +64,25 @@ impl Input {
         read: impl FnOnce(Rows) -> Result<T>,
     ) -> Result<T> {
         let name = self.path().map_or("standard input".into(), |path| path.display().to_string());
-        self.open(expected).and_then(read).context(name)
-    }
-
-    fn open(&self, expected: &dyn Fn(&Column) -> bool) -> Result<Rows> {
-        let source = Source::open(self.path())?;
-        let limits = if source.is_gzip { Limits::GZIP } else { Limits::PLAIN };
-        let format = self.format_of(source, &|column| {
+        let expected = |column: &Column| {
             expected(column) || self.conditions.iter().any(|it| column.answers_to(&it.column))
-        })?;
-        Rows::new(format, &self.conditions, self.decimal, limits)
-    }
-
-    /// Tells the format from the first lines.
-    fn format_of(
-        &self,
-        source: Source,
-        expected: &dyn Fn(&Column) -> bool,
-    ) -> Result<Box<dyn Format>> {
-        let lines: Vec<&[u8]> = source.first_lines().take(10).collect();
-        let mostly = |fits: fn(&[u8]) -> bool| {
-            fits(lines[0]) || 2 * lines.iter().filter(|line| fits(line)).count() >= lines.len()
         };
-        Ok(match lines[..] {
-            [] => bail!("it is empty"),
-            [[b'[', b'{', ..], ..] | [b"[", [b'{', ..], ..] | [b"{", ..] => {
-                bail!("line 1: expected one JSON object a line; `jq -c '.[]'` converts an array")
+        let open_and_read = || {
+            let source = Source::open(self.path())?;
+            let limits = if source.is_gzip { Limits::GZIP } else { Limits::PLAIN };
+            let format = match &self.pattern {
+                Some(pattern) => Box::new(Log::new(source, pattern.clone())),
+                None => format_of(source, &expected)?,
+            };
+            let is_a_guess = format.is_a_guess();
+            match Rows::new(format, &self.conditions, self.decimal, limits).and_then(read) {
+                Err(error) if is_a_guess => Err(anyhow!(
+                    "{error:#}\nIf it is no table, its format is unknown. {HOW_TO_GIVE_A_FORMAT}"
+                )),
+                outcome => outcome,
             }
-            _ if mostly(json_lines::is_record) => Box::new(json_lines::JsonLines::new(source)?),
-            _ if mostly(access_log::is_entry) => Box::new(access_log::AccessLog::new(source)),
-            _ => Box::new(table::Table::new(source, expected)?),
-        })
+        };
+        open_and_read().context(name)
     }
 
     /// Guards the input against being named as an output.
@@ -94,6 +96,41 @@ impl Input {
     fn path(&self) -> Option<&PathBuf> {
         self.file.as_ref().filter(|path| path.as_os_str() != "-")
     }
+}
+
+/// Tells the format from the first lines.
+fn format_of(mut source: Source, expected: &dyn Fn(&Column) -> bool) -> Result<Box<dyn Format>> {
+    let is_notice = |line| log::notice::is_notice(line) || json::caddy::may_be_notice(line);
+    if source.first_lines().all(is_notice) {
+        source.read_ahead(NOTICE_BYTES)?;
+    }
+    match source.first_lines().take(2).collect::<Vec<_>>()[..] {
+        [] => bail!("it is empty"),
+        [[b'[', b'{', ..], ..] | [b"[", [b'{', ..], ..] | [b"{", ..] => {
+            bail!("line 1: expected one JSON object a line; `jq -c '.[]'` converts an array")
+        }
+        _ => {}
+    }
+    if mostly(source.first_lines().map(json::is_record)) {
+        return Ok(Box::new(json::JsonLines::new(source)?));
+    }
+    if source.first_lines().any(w3c::names_fields) {
+        return Ok(Box::new(w3c::W3c::new(source)?));
+    }
+    if !table::starts_with_header(source.head(), expected) {
+        match log::open(source) {
+            Ok(log) => return Ok(log),
+            Err(unread) => source = unread,
+        }
+    }
+    Ok(Box::new(table::Table::new(source, expected)?))
+}
+
+/// Whether the first line fits a format, or at least half of the first ten do.
+fn mostly(fits: impl Iterator<Item = bool>) -> bool {
+    let fits: Vec<bool> = fits.take(10).collect();
+    let fitting = fits.iter().filter(|&&fits| fits).count();
+    fits.first().is_some_and(|&first| first || 2 * fitting >= fits.len())
 }
 
 /// A cell as text, to parse or to quote in a message.

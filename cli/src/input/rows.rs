@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::column::{self, Column};
 use super::filter::{Condition, Filter};
+use super::k6;
 use super::left_out::LeftOut;
 use super::number::DecimalMark;
 
@@ -17,6 +18,19 @@ pub trait Format {
     /// The decimal mark that the format implies, if any.
     fn usual_decimal_mark(&self) -> Option<DecimalMark> {
         Some(DecimalMark::Point)
+    }
+
+    /// Adds a column that the first rows lack, if the format lets later rows have more.
+    fn add_column(&mut self, _name: &str) {}
+
+    /// Whether the format is one that only a trace can have.
+    fn holds_requests(&self) -> bool {
+        false
+    }
+
+    /// Whether the file was taken for this format only for want of another.
+    fn is_a_guess(&self) -> bool {
+        false
     }
 
     /// Visits every row, from top to bottom. Stops at the first error, and adds its line.
@@ -80,14 +94,31 @@ impl Rows {
     ) -> Result<Rows> {
         let mut rows = Rows { format, filters: Vec::new(), decimal_mark, limits };
         for condition in conditions {
-            let column = column::find(rows.columns(), &condition.column).context("--where")?;
+            let column = rows.find_optional(&condition.column).context("--where")?;
             rows.filters.push(condition.on(column));
         }
+        // A choice of metric with `--where` replaces the usual one.
+        let mut usual = k6::filters(rows.columns());
+        usual.retain(|usual| !rows.filters.iter().any(|it| it.column == usual.column && it.equal));
+        rows.filters.splice(..0, usual);
         Ok(rows)
     }
 
     pub fn columns(&self) -> &[Column] {
         self.format.columns()
+    }
+
+    /// Finds a column that some rows may lack, even all of the first ones.
+    pub fn find_optional(&mut self, name: &str) -> Result<usize> {
+        if !column::has(self.columns(), name) {
+            self.format.add_column(name);
+        }
+        column::find(self.columns(), name)
+    }
+
+    /// Whether the file is known to be a trace, whatever its columns are named.
+    pub fn holds_requests(&self) -> bool {
+        self.format.holds_requests()
     }
 
     /// The mark that was given, or that the columns' first values show, or else the usual one.

@@ -81,8 +81,8 @@ impl Source {
         Cursor::new(self.head).chain(self.rest)
     }
 
-    /// Visits every line that is not blank, and adds its number to an error.
-    pub fn for_each_line(self, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+    /// Visits every line that is not blank with its number, and adds that to an error.
+    pub fn for_each_line(self, mut visit: impl FnMut(&[u8], u64) -> Result<()>) -> Result<()> {
         let mut reader = self.into_reader();
         let mut line = Vec::new();
         let mut number = 0_u64;
@@ -90,7 +90,7 @@ impl Source {
             number += 1;
             ensure!(length < MAX_LINE_BYTES, too_long(number));
             if let content @ [_, ..] = trim(&line) {
-                visit(content).with_context(|| format!("line {number}"))?;
+                visit(content, number).with_context(|| format!("line {number}"))?;
             }
             line.clear();
         }

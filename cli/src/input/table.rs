@@ -6,12 +6,13 @@ use std::io::Read;
 
 use anyhow::{Context, Result, bail, ensure};
 use csv::{ByteRecord, ReaderBuilder};
+use regex::bytes::Regex;
 
 use super::column::{Column, words};
 use super::date::Moment;
 use super::number::{DecimalMark, is_number};
 use super::source::{MAX_LINE_BYTES, Source, too_long};
-use super::{Format, LeftOut, Row, Visit, text, unit};
+use super::{Format, HOW_TO_GIVE_A_FORMAT, LeftOut, Row, Visit, text, unit};
 
 /// The last wins a tie. Commas come first because they also occur inside numbers.
 const SEPARATORS: [u8; 4] = *b",|;\t";
@@ -28,14 +29,15 @@ pub struct Table {
     columns: Vec<Column>,
     /// The title, header and units: how many rows that are not blank come before the data.
     rows_above: usize,
+    is_a_guess: bool,
 }
 
 impl Table {
     pub fn new(source: Source, expected: &dyn Fn(&Column) -> bool) -> Result<Table> {
-        let layouts = SEPARATORS.map(|separator| Layout::of(source.head(), separator, expected));
-        let best = layouts.into_iter().max_by_key(Layout::merit);
-        let Layout { separator, rows, header, .. } = best.expect("there are separators");
-        ensure!(!rows.is_empty(), "it is empty");
+        let Layout { separator, rows, header, .. } = Layout::best(source.head(), expected);
+        ensure!(!rows.is_empty(), "it is empty, or has over {MAX_COLUMNS} columns");
+        ensure!(!is_log(&rows, header), "its format is unknown. {HOW_TO_GIVE_A_FORMAT}");
+        let has_values = rows.iter().any(FirstRow::has_values);
 
         let mut rows_above = header.map_or(0, |header| header + 1);
         let mut columns: Vec<Column> = match header {
@@ -60,7 +62,8 @@ impl Table {
                 column.samples.push(cell.clone());
             }
         }
-        Ok(Table { source, separator, columns, rows_above })
+        let is_a_guess = header.is_none() || !has_values;
+        Ok(Table { source, separator, columns, rows_above, is_a_guess })
     }
 }
 
@@ -71,6 +74,10 @@ impl Format for Table {
 
     fn usual_decimal_mark(&self) -> Option<DecimalMark> {
         (self.separator == b',').then_some(DecimalMark::Point)
+    }
+
+    fn is_a_guess(&self) -> bool {
+        self.is_a_guess
     }
 
     fn for_each(self: Box<Self>, visit: &mut Visit<'_>) -> Result<LeftOut> {
@@ -98,6 +105,26 @@ impl Row for ByteRecord {
     }
 }
 
+/// Whether the file starts with a header, as an export does that has log lines in one column.
+pub fn starts_with_header(head: &[u8], expected: &dyn Fn(&Column) -> bool) -> bool {
+    let Layout { rows, header, expected_names, .. } = Layout::best(head, expected);
+    header == Some(0) && expected_names > 0 && rows[0].cells.len() > 1 && !is_log(&rows, header)
+}
+
+/// Whether the rows are the lines of some log, which merely have separators in them.
+fn is_log(rows: &[FirstRow], header: Option<usize>) -> bool {
+    let holds = |row: &FirstRow, pattern| {
+        Regex::new(pattern).expect("the pattern is valid").is_match(row.cells.join(",").as_bytes())
+    };
+    let Some(header) = header.map(|header| &rows[header]) else {
+        // Python and Java put a comma before the milliseconds.
+        return holds(&rows[0], r"(?-u):\d\d:\d\d,\d{3} ");
+    };
+    let data = rows.iter().filter(|row| row.has_values() && row.cells.len() == header.cells.len());
+    // A time of day, a Unix time or an address is no heading.
+    2 * data.count() < rows.len() && holds(header, r"(?-u)\d:\d\d:\d\d|\d{10}|\d(\.\d+){3}")
+}
+
 /// The first rows of a file, as one separator splits them.
 struct Layout {
     separator: u8,
@@ -107,6 +134,11 @@ struct Layout {
 }
 
 impl Layout {
+    fn best(head: &[u8], expected: &dyn Fn(&Column) -> bool) -> Layout {
+        let layouts = SEPARATORS.map(|separator| Layout::of(head, separator, expected));
+        layouts.into_iter().max_by_key(Layout::merit).expect("there are separators")
+    }
+
     fn of(head: &[u8], separator: u8, expected: &dyn Fn(&Column) -> bool) -> Layout {
         let mut rows = Vec::new();
         // The head may end inside a quoted cell. Real faults are met again when the file is read.

@@ -31,7 +31,7 @@ pub struct TraceColumns {
     #[arg(long, value_name = "COLUMN[+COLUMN]")]
     cost: Option<String>,
 
-    /// Limit each value of this column separately; in an access log, `client`
+    /// Limit each value of this column separately; in a server's log, `client`
     #[arg(long, value_name = "COLUMN")]
     key: Option<String>,
 }
@@ -57,8 +57,8 @@ impl TraceColumns {
         time::has_time_name(column) || named.any(|names| column.is_among(names))
     }
 
-    pub fn read(&self, rows: Rows) -> Result<Trace> {
-        let mut reader = self.row_reader(&rows)?;
+    pub fn read(&self, mut rows: Rows) -> Result<Trace> {
+        let mut reader = self.row_reader(&mut rows)?;
         let mut arrivals = Vec::new();
         let left_out = rows.for_each(|row| {
             if arrivals.len() == arrivals.capacity() {
@@ -93,7 +93,8 @@ impl TraceColumns {
         Ok(Trace { requests, ends, names, left_out, in_whole_seconds })
     }
 
-    fn row_reader(&self, rows: &Rows) -> Result<RowReader> {
+    fn row_reader(&self, rows: &mut Rows) -> Result<RowReader> {
+        let key = self.key.as_ref().map(|name| rows.find_optional(name));
         let columns = rows.columns();
         let time = match &self.time {
             Some(names) => column::find_all(columns, names)?,
@@ -101,7 +102,6 @@ impl TraceColumns {
         };
         let cost = self.cost.as_ref().map(|names| column::find_all(columns, names));
         let cost = cost.transpose()?.unwrap_or_default();
-        let key = self.key.as_ref().map(|name| column::find(columns, name));
 
         let decimal_mark = rows.decimal_mark(&[&time[..], &cost].concat());
         let time_unit = self.time_unit.or(columns[time[0]].time_unit());
@@ -147,7 +147,7 @@ impl RowReader {
         }
         let key = match self.key {
             Some(column) => {
-                let name = row.cell(column).with_context(|| self.place(column))?;
+                let name = row.get(column).with_context(|| self.place(column))?.unwrap_or_default();
                 let key = self.keys.number_of(&name);
                 self.limits.check_key_bytes(self.keys.bytes())?;
                 key

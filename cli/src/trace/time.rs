@@ -50,9 +50,12 @@ pub fn find(columns: &[Column]) -> Result<Vec<usize>> {
     {
         return Ok(vec![date, time]);
     }
-    let found = column::positions(columns, |column| {
+    let mut found = column::positions(columns, |column| {
         columns.len() == 1 || has_time_name(column) || is_moment(&first(column))
     });
+    if found.iter().any(|&index| !columns[index].is_late) {
+        found.retain(|&index| !columns[index].is_late);
+    }
     match found.len() {
         1 => Ok(found),
         0 => bail!("pass --time to say which column is the time: {}", column::list(columns)),

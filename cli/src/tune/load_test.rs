@@ -61,20 +61,22 @@ pub struct LoadTest {
 }
 
 /// Whether the columns are those of a load test rather than of a trace.
-pub fn has_throughput(columns: &[Column]) -> bool {
+pub fn has_throughput(rows: &Rows) -> bool {
     let mut clues = CLUES.iter().filter(|(role, _)| *role == Role::Throughput);
-    clues.any(|(_, clues)| columns.iter().any(|column| mentions(column, clues)))
+    !rows.holds_requests()
+        && clues.any(|(_, clues)| rows.columns().iter().any(|column| mentions(column, clues)))
 }
 
 /// Refuses to take a load test's rows for requests, as a history with times in it would allow.
-pub fn ensure_is_not_one(columns: &[Column], time_is_given: bool) -> Result<()> {
+pub fn ensure_is_not_one(rows: &Rows, time_is_given: bool) -> Result<()> {
+    let columns = rows.columns();
     let is_locusts = ["User Count", "Requests/s"].iter().all(|name| column::has(columns, name));
     ensure!(!is_locusts, "this is a load test by Locust, not a trace: {HOW_TO_TUNE}");
     // One request has no percentile.
     let has_percentile =
         columns.iter().any(|column| mentions(column, &["p99", "p95", "p90", "p50"]));
     ensure!(
-        time_is_given || !(has_percentile && has_throughput(columns)),
+        time_is_given || !(has_percentile && has_throughput(rows)),
         "this looks like a load test: {HOW_TO_TUNE}; if each row is one request, pass --time"
     );
     Ok(())
@@ -84,7 +86,7 @@ fn mentions(column: &Column, clues: &[&str]) -> bool {
     let pairs = column.words.windows(2).map(<[String]>::concat);
     let terms: Vec<String> = pairs.chain(column.words.clone()).collect();
     let has_any = |wanted: &[&str]| terms.iter().any(|term| wanted.contains(&term.as_str()));
-    has_any(clues) && !has_any(OTHER_MATTERS)
+    !column.is_late && has_any(clues) && !has_any(OTHER_MATTERS)
 }
 
 impl LoadTestColumns {

@@ -63,7 +63,7 @@ impl Tune {
     fn read(&self, rows: Rows) -> Result<Evidence> {
         let (trace, load_test) = (&self.trace_columns, &self.load_test_columns);
         let columns = rows.columns();
-        let has_throughput = load_test::has_throughput(columns);
+        let has_throughput = load_test::has_throughput(&rows);
         let may_be_trace = trace.any_given() || columns.iter().any(|column| trace.expects(column));
         if self.margin.is_given() || load_test.any_given() {
             return load_test.read(rows).map(Evidence::LoadTest);
@@ -80,7 +80,7 @@ impl Tune {
             may_be_trace || !has_throughput,
             "this is a load test, which takes --margin; the options given are for a trace"
         );
-        load_test::ensure_is_not_one(columns, trace.time_is_given())?;
+        load_test::ensure_is_not_one(&rows, trace.time_is_given())?;
         match trace.read(rows) {
             Err(error) if !may_be_trace && self.goal.is_none() => {
                 Err(error.context("as a trace (for a load test, pass --throughput)"))

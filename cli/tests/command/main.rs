@@ -6,6 +6,9 @@ mod gzip;
 #[cfg(target_os = "linux")]
 mod linux;
 mod load_tests;
+mod logs;
+mod nginx;
+mod other_rows;
 mod real_traces;
 mod replay;
 mod tune;

@@ -1,0 +1,95 @@
+//! Logs with one entry a line and no header.
+
+mod access;
+mod balancer;
+pub mod notice;
+mod pattern;
+
+use anyhow::{Result, bail};
+
+use super::column::Column;
+use super::source::Source;
+use super::{Format, LeftOut, Row, Visit, mostly, text};
+use access::AccessLog;
+use balancer::Balancer;
+pub use pattern::Pattern;
+
+/// How the lines of one kind of log split into cells.
+pub trait Syntax {
+    fn names(&self) -> Vec<&str>;
+
+    /// What an entry looks like, for a message. With `None`, a line that is no entry is left out.
+    fn expected(&self) -> Option<&'static str>;
+
+    fn parse<'a>(&'a mut self, line: &'a [u8]) -> Option<impl Row + 'a>;
+}
+
+/// Opens the source as the built-in log that its first lines are entries of, or gives it back.
+pub fn open(source: Source) -> Result<Box<dyn Format>, Source> {
+    let mut access = AccessLog::new(source.first_lines());
+    if fits(&mut access, &source) {
+        return Ok(Box::new(Log::new(source, access)));
+    }
+    match Balancer::all().find_map(|mut log| fits(&mut log, &source).then_some(log)) {
+        Some(balancer) => Ok(Box::new(Log::new(source, balancer))),
+        None => Err(source),
+    }
+}
+
+fn fits(syntax: &mut impl Syntax, source: &Source) -> bool {
+    mostly(source.first_lines().filter_map(|line| {
+        let is_entry = syntax.parse(line).is_some();
+        (is_entry || !notice::is_notice(line)).then_some(is_entry)
+    }))
+}
+
+pub struct Log<S> {
+    source: Source,
+    syntax: S,
+    columns: Vec<Column>,
+}
+
+impl<S: Syntax> Log<S> {
+    pub fn new(source: Source, mut syntax: S) -> Log<S> {
+        let mut columns: Vec<Column> = syntax.names().into_iter().map(Column::new).collect();
+        let first = source.first_lines().find(|line| syntax.parse(line).is_some());
+        if let Some(entry) = first.and_then(|line| syntax.parse(line)) {
+            for (index, column) in columns.iter_mut().enumerate() {
+                column.samples.extend(entry.cell(index).map(|cell| text(&cell).into()));
+            }
+        }
+        Log { source, syntax, columns }
+    }
+}
+
+impl<S: Syntax> Format for Log<S> {
+    fn columns(&self) -> &[Column] {
+        &self.columns
+    }
+
+    fn holds_requests(&self) -> bool {
+        self.syntax.expected().is_some()
+    }
+
+    fn for_each(self: Box<Self>, visit: &mut Visit<'_>) -> Result<LeftOut> {
+        let Log { source, mut syntax, .. } = *self;
+        let expected = syntax.expected();
+        let (mut others, mut first_other) = (0, None);
+        source.for_each_line(|line, number| {
+            if let Some(entry) = syntax.parse(line) {
+                return visit(&entry);
+            }
+            if let Some(expected) = expected.filter(|_| !notice::is_notice(line)) {
+                bail!("expected {expected}; to read only the lines that fit, pass --pattern");
+            }
+            others += 1;
+            first_other.get_or_insert(number);
+            Ok(())
+        })?;
+        let reason = match (expected, first_other) {
+            (None, Some(line)) => &format!("no match for --pattern, first on line {line}"),
+            _ => "not requests: the server's notices and connection errors",
+        };
+        Ok(LeftOut::new(others, reason))
+    }
+}
