@@ -34,7 +34,7 @@ impl Moment {
     }
 
     /// Reads the spelling that a `strptime` pattern describes.
-    pub fn parse_as(pattern: &str, text: &str) -> Result<Moment> {
+    pub fn parse_as(pattern: &str, text: &str) -> Result<Moment, jiff::Error> {
         let parts = strtime::parse(pattern, text)?;
         Ok(match parts.timestamp() {
             Some(timestamp) => {

@@ -117,7 +117,8 @@ fn format_of(mut source: Source, expected: &dyn Fn(&Column) -> bool) -> Result<B
     if source.first_lines().any(w3c::names_fields) {
         return Ok(Box::new(w3c::W3c::new(source)?));
     }
-    if !table::starts_with_header(source.head(), expected) {
+    let starts_with_notice = source.first_lines().next().is_some_and(log::notice::is_notice);
+    if starts_with_notice || !table::starts_with_header(source.head(), expected) {
         match log::open(source) {
             Ok(log) => return Ok(log),
             Err(unread) => source = unread,

@@ -113,16 +113,18 @@ pub fn starts_with_header(head: &[u8], expected: &dyn Fn(&Column) -> bool) -> bo
 
 /// Whether the rows are the lines of some log, which merely have separators in them.
 fn is_log(rows: &[FirstRow], header: Option<usize>) -> bool {
+    // A time of day, a Unix time or an address is no heading.
+    const DATA: &str = r"(?-u)\d:\d\d:\d\d|\d{10}|\d(\.\d+){3}";
+    // Python and Java put a comma before the milliseconds.
+    const SPLIT_TIME: &str = r"(?-u):\d\d:\d\d,\d{3} ";
     let holds = |row: &FirstRow, pattern| {
         Regex::new(pattern).expect("the pattern is valid").is_match(row.cells.join(",").as_bytes())
     };
     let Some(header) = header.map(|header| &rows[header]) else {
-        // Python and Java put a comma before the milliseconds.
-        return holds(&rows[0], r"(?-u):\d\d:\d\d,\d{3} ");
+        return holds(&rows[0], SPLIT_TIME);
     };
     let data = rows.iter().filter(|row| row.has_values() && row.cells.len() == header.cells.len());
-    // A time of day, a Unix time or an address is no heading.
-    2 * data.count() < rows.len() && holds(header, r"(?-u)\d:\d\d:\d\d|\d{10}|\d(\.\d+){3}")
+    2 * data.count() < rows.len() && holds(header, DATA)
 }
 
 /// The first rows of a file, as one separator splits them.

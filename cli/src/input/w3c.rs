@@ -23,6 +23,9 @@ const ALIASES: &[(&str, &[&str])] = &[
     ("forwarded_for", &["x-forwarded-for", "cs(x-forwarded-for)"]),
 ];
 
+/// Each column is looked up among the fields, so their number is bounded.
+const MAX_FIELDS: usize = 1_000;
+
 /// Some CSV files have such a line too, with commas between the names.
 pub fn names_fields(line: &[u8]) -> bool {
     directive(line, "#Fields:").is_some_and(|names| !names.contains(&b','))
@@ -110,7 +113,8 @@ impl Section {
     /// Takes in the line if it is a directive.
     fn takes(&mut self, line: &[u8]) -> bool {
         if let Some(names) = directive(line, "#Fields:") {
-            self.fields = text(names).split_whitespace().map(str::to_owned).collect();
+            self.fields =
+                text(names).split_whitespace().take(MAX_FIELDS).map(str::to_owned).collect();
             self.undated_time = self.position("time").filter(|_| self.position("date").is_none());
         } else if let Some(date) = directive(line, "#Date:") {
             self.date = date.split(|&byte| byte == b' ').next().unwrap_or_default().to_vec();

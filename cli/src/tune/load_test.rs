@@ -74,7 +74,7 @@ pub fn ensure_is_not_one(rows: &Rows, time_is_given: bool) -> Result<()> {
     ensure!(!is_locusts, "this is a load test by Locust, not a trace: {HOW_TO_TUNE}");
     // One request has no percentile.
     let has_percentile =
-        columns.iter().any(|column| mentions(column, &["p99", "p95", "p90", "p50"]));
+        columns.iter().any(|column| mentions(column, &["p99", "p95", "p90", "p50", "99", "95"]));
     ensure!(
         time_is_given || !(has_percentile && has_throughput(rows)),
         "this looks like a load test: {HOW_TO_TUNE}; if each row is one request, pass --time"

@@ -5,8 +5,7 @@ use std::collections::HashSet;
 use anyhow::Result;
 
 use super::knee::Run;
-use crate::input::column::words;
-use crate::input::{LeftOut, Row, text};
+use crate::input::{LeftOut, Row};
 
 /// What a cell says to mark its row as a summary of others.
 const LABELS: &[&str] = &[
@@ -15,7 +14,7 @@ const LABELS: &[&str] = &[
     "all",
     "average",
     "avg",
-    "grandtotal",
+    "grand total",
     "mean",
     "overall",
     "subtotal",
@@ -36,17 +35,21 @@ pub struct Labelled {
 
 pub fn labels_in(row: &dyn Row, width: usize) -> Result<usize> {
     (0..width).try_fold(0, |labels, column| {
-        let cell = row.get(column)?.unwrap_or_default();
-        Ok(labels + usize::from(LABELS.contains(&words(&text(&cell)).concat().as_str())))
+        Ok(labels + usize::from(is_label(&row.get(column)?.unwrap_or_default())))
     })
 }
 
 /// Whether one of these columns is blank or holds the label, as in a total of only some of them.
 pub fn has_gap(row: &dyn Row, columns: &[usize]) -> Result<bool> {
     columns.iter().try_fold(false, |gap, &column| {
-        let word = words(&text(&row.get(column)?.unwrap_or_default())).concat();
-        Ok(gap || word.is_empty() || LABELS.contains(&word.as_str()))
+        let cell = row.get(column)?.unwrap_or_default();
+        Ok(gap || !cell.iter().any(u8::is_ascii_alphanumeric) || is_label(&cell))
     })
+}
+
+fn is_label(cell: &[u8]) -> bool {
+    let word = cell.strip_suffix(b":").unwrap_or(cell);
+    LABELS.iter().any(|label| word.eq_ignore_ascii_case(label.as_bytes()))
 }
 
 /// The rows that are runs. The others, and the `partial` totals, are added to `left_out`.

@@ -154,6 +154,10 @@ fn haproxy_with_any_prefix() {
             assert_eq!(assert_reads_clients(&file), [(18, NOTICES.into())]);
         }
     }
+    // To `tune`, this notice has the words of a load test's header.
+    let stopped = "Proxy www stopped (cumulated conns: FE: 6, BE: 0).\n";
+    assert_eq!(json(&["tune"], stopped.to_owned() + &log(HAPROXY_TCP))[0]["requests"], 5);
+
     let cells = ["frontend=www", "backend=app", "server=one", "status=200", "bytes=7", "path=/a"];
     assert_cells(&log(HAPROXY_HTTP), &cells);
     assert_cells(&log(HAPROXY_TCP), &["bytes=7", "status=", "method="]);

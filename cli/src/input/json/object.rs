@@ -13,6 +13,9 @@ use crate::input::text;
 /// How many levels of objects have their fields offered as columns.
 const MAX_DEPTH: usize = 8;
 
+/// An object's key is repeated in the name of each of its fields.
+const MAX_OUTER_KEY_BYTES: usize = 100;
+
 /// Its values are left as written, so that no digit of a number is lost.
 pub struct Object<'a>(Vec<(Text<'a>, &'a RawValue)>);
 
@@ -50,7 +53,7 @@ impl<'a> Object<'a> {
     fn flatten(&self, outer: &str, depth: usize, fields: &mut Vec<(String, String)>) {
         for (Text(key), value) in &self.0 {
             match Object::within(value) {
-                Some(inner) if depth < MAX_DEPTH => {
+                Some(inner) if depth < MAX_DEPTH && key.len() <= MAX_OUTER_KEY_BYTES => {
                     inner.flatten(&format!("{outer}{key}."), depth + 1, fields);
                 }
                 _ => {

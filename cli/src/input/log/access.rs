@@ -4,7 +4,8 @@
 //! client - user [time] "method path protocol" status bytes "referrer" "agent" "forwarded_for"
 //! ```
 //!
-//! It is no pattern, because a pattern reads it at a fraction of the speed.
+//! It is no pattern, because where the client and `X-Forwarded-For` stand depends on which words
+//! are addresses.
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
