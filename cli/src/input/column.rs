@@ -5,6 +5,9 @@ use heck::ToSnakeCase;
 
 use super::unit;
 
+/// A column takes far more memory than the one byte that it may take in the file.
+pub const MAX_COLUMNS: usize = 100_000;
+
 /// A column's heading and first values.
 #[derive(Debug)]
 pub struct Column {

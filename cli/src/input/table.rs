@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use csv::{ByteRecord, ReaderBuilder};
 use regex::bytes::Regex;
 
-use super::column::{Column, words};
+use super::column::{Column, MAX_COLUMNS, words};
 use super::date::Moment;
 use super::number::{DecimalMark, is_number};
 use super::source::{MAX_LINE_BYTES, Source, too_long};
@@ -19,9 +19,6 @@ const SEPARATORS: [u8; 4] = *b",|;\t";
 
 /// How many rows are searched for the header, and kept as samples.
 const FIRST_ROWS: usize = 200;
-
-/// A column takes far more memory than the one byte that it may take in the file.
-const MAX_COLUMNS: usize = 100_000;
 
 pub struct Table {
     source: Source,
@@ -62,7 +59,7 @@ impl Table {
                 column.samples.push(cell.clone());
             }
         }
-        let is_a_guess = header.is_none() || !has_values;
+        let is_a_guess = header.is_none() || !has_values && !data.is_empty();
         Ok(Table { source, separator, columns, rows_above, is_a_guess })
     }
 }

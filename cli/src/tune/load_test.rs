@@ -114,9 +114,11 @@ impl LoadTestColumns {
         let width = rows.columns().len();
         let (mut measured, mut idle_loads) = (Vec::new(), Vec::new());
         let (mut unmeasured, mut partial_totals) = (0, 0);
+        let mut fewest_labels = usize::MAX;
         let mut left_out = rows.for_each(|row| {
             let labels = totals::labels_in(row, width)?;
-            if labels > 0 && totals::has_gap(row, &found)? {
+            fewest_labels = labels.min(fewest_labels);
+            if labels > fewest_labels && totals::has_gap(row, &found)? {
                 partial_totals += 1;
                 return Ok(());
             }

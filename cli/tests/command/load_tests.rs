@@ -155,6 +155,8 @@ fn locusts_history_is_a_load_test() {
     let parts = (12, "not runs: parts of a total at the same load".to_owned());
     assert_eq!(left_out_by(&[], &full), [parts, unmeasured.clone()]);
     assert_eq!(left_out_by(&[], &short), [unmeasured]);
+    let damaged = table(header, |l, t, ms| row(l, ",Aggregated", t, ms)).replace("1999.5", "");
+    assert_fails(&["tune"], damaged, &["line 7", "the cell is empty"]);
     let one_endpoint = &json(&["tune", "--where", "name=/pay"], &full)[0];
     assert_eq!(one_endpoint["knee_throughput"], 750.0);
 

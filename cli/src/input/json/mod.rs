@@ -8,7 +8,7 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 
-use super::column::{self, Column};
+use super::column::{self, Column, MAX_COLUMNS};
 use super::source::Source;
 use super::{Format, LeftOut, Row, Visit};
 use object::Object;
@@ -55,7 +55,7 @@ impl JsonLines {
 fn columns_of<'a>(records: impl Iterator<Item = Object<'a>>) -> Vec<Column> {
     let (mut columns, mut names) = (Vec::new(), HashSet::new());
     for (index, record) in records.enumerate() {
-        for (name, value) in record.fields() {
+        for (name, value) in record.fields().into_iter().take(MAX_COLUMNS) {
             if names.insert(name.to_ascii_lowercase()) || index == 0 {
                 columns.push(Column {
                     samples: vec![value],
