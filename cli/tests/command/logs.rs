@@ -72,6 +72,7 @@ fn access_logs_with_anything_before_the_time() {
         "unknown, CLIENT, 198.51.100.1 - -",
         "example.org:443 CLIENT, 198.51.100.1 - -",
         "198.51.100.1:443 CLIENT - -",
+        "access.log.PORT:CLIENT - -",
         "web-1  | CLIENT - -",
         "Jan 31 09:30:00 198.51.100.1 nginx: CLIENT - -",
         "<190>1 2024-01-31T09:30:00Z 198.51.100.1 nginx - - - CLIENT - -",
@@ -81,6 +82,15 @@ fn access_logs_with_anything_before_the_time() {
     }
     let named = log(&format!("CLIENT - Ann [x] Lee {AFTER_USER}"));
     assert_cells(&named, &["user=Ann [x] Lee", "method=GET", "path=/a", "bytes=7", "agent=b, c"]);
+}
+
+#[test]
+fn a_line_that_rsyslog_folded_counts_as_often_as_it_came() {
+    let entry = r#"192.0.2.1 - - [31/Jan/2024:09:30:00 +0000] "GET / HTTP/1.0" 200 7"#;
+    let prefix = "Jan 31 09:30:00 web nginx:";
+    let file = format!("{prefix} {entry}\n{prefix} message repeated 40 times: [ {entry}]\n");
+    let line = &json(&[&REPLAY[..], &["--cost", "bytes", "--key", "client"]].concat(), file)[0];
+    assert_eq!([&line["requests"], &line["cost"], &line["keys"]], [41, 287, 1]);
 }
 
 #[test]

@@ -182,6 +182,13 @@ fn client(who: &[u8]) -> Option<&[u8]> {
     if address::is_bare(first) {
         return Some(first);
     }
+    // grep puts the name of each file before its lines.
+    if let Some(address) = first.splitn(2, |&byte| byte == b':').nth(1)
+        && address::is_bare(address)
+        && !address::is_address(first)
+    {
+        return Some(address);
+    }
     // A table may hold whole log lines in one of its columns.
     let in_table = word(who).0.iter().any(|byte| b",;|\t\"".contains(byte));
     if in_table && !address::is_address(first) && !word(who).0.ends_with(b",") {

@@ -5,7 +5,10 @@ mod balancer;
 pub mod notice;
 mod pattern;
 
+use std::sync::LazyLock;
+
 use anyhow::{Result, bail};
+use regex::bytes::Regex;
 
 use super::column::Column;
 use super::source::Source;
@@ -76,8 +79,10 @@ impl<S: Syntax> Format for Log<S> {
         let expected = syntax.expected();
         let (mut others, mut first_other) = (0, None);
         source.for_each_line(|line, number| {
-            if let Some(entry) = syntax.parse(line) {
-                return visit(&entry);
+            // A user's pattern is written for the line as it stands.
+            let (message, times) = expected.and_then(|_| repeated(line)).unwrap_or((line, 1));
+            if let Some(entry) = syntax.parse(message) {
+                return (0..times).try_for_each(|_| visit(&entry));
             }
             if let Some(expected) = expected.filter(|_| !notice::is_notice(line)) {
                 bail!("expected {expected}; to read only the lines that fit, pass --pattern");
@@ -92,4 +97,14 @@ impl<S: Syntax> Format for Log<S> {
         };
         Ok(LeftOut::new(others, reason))
     }
+}
+
+/// The message and its count, if rsyslog has folded equal lines into this one, as a flood's are.
+fn repeated(line: &[u8]) -> Option<(&[u8], u32)> {
+    static FOLDED: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?-u)^[^"]*?: message repeated (\d{1,6}) times: \[ ?(.*)"#)
+            .expect("the pattern is valid")
+    });
+    let (_, [times, message]) = FOLDED.captures(line.strip_suffix(b"]")?)?.extract();
+    Some((message, text(times).parse().ok()?))
 }
