@@ -4,7 +4,10 @@ use std::net::IpAddr;
 
 /// Whether this is an IP address and no more.
 pub fn is_bare(word: &[u8]) -> bool {
-    str::from_utf8(word).is_ok_and(|word| word.parse::<IpAddr>().is_ok())
+    // A log line has several words to try, and the parser is slow to refuse one.
+    (word.len() > 2 || word == b"::")
+        && word.iter().all(|byte| byte.is_ascii_hexdigit() || matches!(byte, b'.' | b':'))
+        && str::from_utf8(word).is_ok_and(|word| word.parse::<IpAddr>().is_ok())
 }
 
 /// Whether this is an IP address, with or without brackets and a port.

@@ -12,7 +12,7 @@ use std::cmp::Reverse;
 use std::iter;
 
 use anyhow::Result;
-use memchr::{memchr_iter, memchr2, memmem};
+use memchr::{memchr_iter, memchr2, memmem, memrchr};
 
 use super::Syntax;
 use crate::input::{Row, address};
@@ -165,11 +165,12 @@ impl Row for Entry<'_> {
 fn split_time(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
     let bracketed = bytes.strip_suffix(b"]");
     let (bytes, opener) = bracketed.map_or((bytes, b' '), |bytes| (bytes, b'['));
-    let length = bytes.iter().rev().take(MAX_TIME_BYTES).position(|&byte| byte == opener)?;
-    let (who, time) = bytes.split_at(bytes.len() - length);
+    let earliest = bytes.len().saturating_sub(MAX_TIME_BYTES);
+    let open = earliest + memrchr(opener, &bytes[earliest..])?;
+    let (who, time) = (bytes[..open].trim_ascii(), &bytes[open + 1..]);
     let is_time =
-        length > 10 && time[0].is_ascii_digit() && (bracketed.is_some() || time[10] == b'T');
-    is_time.then(|| (who[..who.len() - 1].trim_ascii(), time))
+        time.len() > 10 && time[0].is_ascii_digit() && (bracketed.is_some() || time[10] == b'T');
+    is_time.then_some((who, time))
 }
 
 /// Finds the client among the words before the time.
@@ -177,36 +178,35 @@ fn split_time(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
 /// Syslog or Apache's `vhost_combined` may have put others before it. Where `X-Forwarded-For`
 /// stands in its place, the proxies follow it.
 fn client(who: &[u8]) -> Option<&[u8]> {
-    let words = who.split(|byte| b" ,\"".contains(byte)).filter(|word| !word.is_empty());
+    let is_gap = |byte: &u8| matches!(byte, b' ' | b',' | b'"');
+    let words = who.split(is_gap).filter(|word| !word.is_empty());
     let first = words.clone().next()?;
     if address::is_bare(first) {
         return Some(first);
     }
-    // grep puts the name of each file before its lines.
-    if let Some(address) = first.splitn(2, |&byte| byte == b':').nth(1)
-        && address::is_bare(address)
-        && !address::is_address(first)
-    {
-        return Some(address);
-    }
     // A table may hold whole log lines in one of its columns.
-    let in_table = word(who).0.iter().any(|byte| b",;|\t\"".contains(byte));
-    if in_table && !address::is_address(first) && !word(who).0.ends_with(b",") {
+    let start = word(who).0;
+    let in_table = start.iter().any(|byte| matches!(byte, b',' | b';' | b'|' | b'\t' | b'"'));
+    if in_table && !address::is_address(first) && !start.ends_with(b",") {
         return None;
     }
-    let (mut list, mut before_dash, mut previous) = (None, None, first);
-    for word in words.clone() {
+    // The client is the first of the addresses that stand together before the unused `ident`.
+    let (mut list, mut any_address, mut before_dash, mut previous) = (None, None, None, first);
+    for word in words.clone().skip(1) {
         match (word, list) {
             (b"-", Some(_)) => return list,
             (b"-", None) => before_dash = before_dash.or(Some(previous)),
             _ => {}
         }
         list = address::is_bare(word).then(|| list.unwrap_or(word));
-        previous = word;
+        (any_address, previous) = (any_address.or(list), word);
     }
-    let bare = words.clone().find(|word| address::is_bare(word));
     let of_three = (words.count() <= 3).then_some(first);
-    bare.or(of_three).or(before_dash).map(address::host)
+    let client = any_address.or(of_three).or(before_dash)?;
+    // grep puts the name of each file before its lines.
+    let after_name = client.splitn(2, |&byte| byte == b':').nth(1);
+    let after_name = after_name.filter(|it| !address::is_address(client) && address::is_bare(it));
+    after_name.or(Some(address::host(client)))
 }
 
 /// Splits off the first word.
