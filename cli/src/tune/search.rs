@@ -82,11 +82,12 @@ impl Family {
     }
 }
 
-/// Serialises as the first line of `--json`.
+/// Serialises as a line of `--json`.
 #[derive(Serialize)]
-struct Proposal<'a> {
+struct Line {
     #[serde(flatten)]
-    report: &'a Report,
+    report: Report,
+    /// Only the first line has it.
     #[serde(skip_serializing_if = "Option::is_none")]
     policy_if_spread: Option<String>,
 }
@@ -94,8 +95,11 @@ struct Proposal<'a> {
 impl Goal {
     pub fn propose(&self, out: &mut dyn Write, trace: &Trace, json: bool) -> Result<()> {
         let refuse = self.refuse.unwrap_or(Share::percent(1));
-        let mut spread = trace.has_clumps().then(|| trace.clone());
-        spread.iter_mut().for_each(Trace::spread);
+        let spread = trace.has_clumps().then(|| {
+            let mut copy = trace.clone();
+            copy.spread();
+            copy
+        });
         let period = self.rate.map(|rate| rate.period()).or(self.per);
         let period = period.unwrap_or_else(|| suitable_period(trace));
         let search = |traces: &[&Trace]| self.search(traces, period, refuse);
@@ -108,17 +112,20 @@ impl Goal {
             None => error,
         })?;
         let if_spread = if_spread.filter(|&policy| policy != policies[0]);
-        let mut reports: Vec<Report> =
+        let reports: Vec<Report> =
             policies.iter().map(|&policy| Report::new(trace, policy)).collect();
         if json {
-            if let Some(spread) = &spread {
-                reports.iter_mut().for_each(|report| drop(report.add_spread(spread)));
+            let mut policy_if_spread = if_spread.map(|policy| policy.to_string());
+            for mut report in reports {
+                if let Some(spread) = &spread {
+                    report.add_spread(spread);
+                }
+                output::json_line(
+                    out,
+                    &Line { report, policy_if_spread: policy_if_spread.take() },
+                )?;
             }
-            let policy_if_spread = if_spread.map(|policy| policy.to_string());
-            output::json_line(out, &Proposal { report: &reports[0], policy_if_spread })?;
-            return Ok(reports[1..]
-                .iter()
-                .try_for_each(|report| output::json_line(out, report))?);
+            return Ok(());
         }
         let refusals = |report: &Report| {
             format!("refuses {} ({})", count(report.refused), percent(report.refused_share))
