@@ -63,10 +63,10 @@ impl<'a> Handle<'a> {
     /// Answers the request that is made of `argument`, and lets `finish` make the verb's own type of
     /// its turn. So each verb has its request as constants, and writes its result once.
     #[inline(always)]
-    pub(crate) fn decide<A, T>(
+    pub(crate) fn decide<A: Copy, T>(
         self,
         argument: A,
-        request: impl FnOnce(A) -> Request,
+        request: impl Fn(A) -> Request,
         finish: impl FnOnce(Handle<'a>, Turn) -> T,
     ) -> Result<T, Denied> {
         self.store.variant.call(
@@ -74,12 +74,12 @@ impl<'a> Handle<'a> {
             argument,
             #[inline(always)]
             move |variant, handle: Handle<'a>, argument| {
-                let (Handle { store, key }, request) = (handle, request(argument));
-                match store.decide(variant, key, request, None) {
+                let Handle { store, key } = handle;
+                match store.decide(variant, key, request(argument), None) {
                     Ok(answer) => Ok(finish(handle, answer?)),
-                    // A copy, or the hot path would have to keep the request in memory for this call.
+                    // Made again, or the hot path would have to keep the request in memory for this call.
                     Err(retry) => {
-                        Ok(finish(handle, store.decide_again(key, Request { ..request }, retry)?))
+                        Ok(finish(handle, store.decide_again(key, request(argument), retry)?))
                     }
                 }
             },
@@ -181,7 +181,7 @@ impl<'a> Handle<'a> {
             })
         };
         self.store.retry(self.key, &read).unwrap_or_else(|| {
-            self.locked(Need::Nothing, |cell| cell.status()).unwrap_or_else(MissingKey::status)
+            self.locked(Need::ToLook, |cell| cell.status()).unwrap_or_else(MissingKey::status)
         })
     }
 
@@ -222,7 +222,6 @@ impl<'a> Handle<'a> {
                 cell.adjust(Adjustment::Cancel(booking));
             }
         });
-        self.note_credit();
     }
 
     /// The policy in force for this cell.
@@ -251,11 +250,10 @@ impl<'a> Handle<'a> {
         let _ = self.locked(Need::Nothing, |cell| {
             match &self.store.cells {
                 Cells::Single(single) => drop(single.generations.advance()),
-                Cells::Keys(keys) => keys.void(self.key, cell.turns_until()),
+                Cells::Keys(keys) => keys.void(self.key, cell),
             }
             cell.reset();
         });
-        self.note_credit();
     }
 
     /// Counts a refusal that was found by looking, and never got as far as asking for a cell.
@@ -267,7 +265,7 @@ impl<'a> Handle<'a> {
 
     fn note_credit(self) {
         if let Cells::Keys(keys) = &self.store.cells {
-            keys.note_credit(self.key);
+            keys.note_credit();
         }
     }
 }

@@ -10,7 +10,7 @@ use crate::clock::Clock;
 use crate::handle::Handle;
 use crate::key::Key;
 use crate::policy::{Policy, PolicyError};
-use crate::store::CellStore;
+use crate::store::{Bound, CellStore};
 
 /// No key is ever stored, so `K` has no say in `Send` and `Sync`.
 type KeyType<K> = PhantomData<fn() -> Box<K>>;
@@ -33,7 +33,8 @@ type KeyType<K> = PhantomData<fn() -> Box<K>>;
 /// owe, a new key gets [`TooManyKeys`](crate::Reason::TooManyKeys), and known keys work on.
 ///
 /// A known key is as lock-free as a [`Limiter`](crate::Limiter), also while the table grows. The
-/// first call of a key, or of a thread, may lock and allocate.
+/// first call of a key or of a thread may lock and allocate, and so may one that makes a window book
+/// in more slots than it has room for.
 pub struct Keyed<K: ?Sized>(Arc<CellStore>, KeyType<K>);
 
 impl<K: Hash + ?Sized> Keyed<K> {
@@ -51,7 +52,13 @@ impl<K: Hash + ?Sized> Keyed<K> {
 
     /// Starts a keyed limiter with another clock or size, or with a policy that may be invalid.
     pub fn builder(policy: Policy) -> KeyedBuilder<K> {
-        KeyedBuilder { policy, clock: None, max_keys: None, key_type: PhantomData }
+        KeyedBuilder {
+            policy,
+            clock: None,
+            bound: Bound::DEFAULT,
+            capacity: 0,
+            key_type: PhantomData,
+        }
     }
 
     /// The limit of one key. This only hashes it: nothing is stored until something is charged.
@@ -111,7 +118,8 @@ impl<K: ?Sized> Keyed<K> {
         self.len() == 0
     }
 
-    /// How many keys that owe there is always room for.
+    /// How many keys that owe there is always room for. Under a bound on memory, that is
+    /// keys of a bucket, or with one slot or one entry booked.
     pub fn max_keys(&self) -> usize {
         self.0.keys().max_keys()
     }
@@ -154,7 +162,8 @@ impl<K: ?Sized> fmt::Debug for Keyed<K> {
 pub struct KeyedBuilder<K: ?Sized> {
     policy: Policy,
     clock: Option<Clock>,
-    max_keys: Option<usize>,
+    bound: Bound,
+    capacity: usize,
     key_type: KeyType<K>,
 }
 
@@ -166,14 +175,45 @@ impl<K: ?Sized> KeyedBuilder<K> {
 
     /// Sets how many keys that owe there is always room for. The table starts small, and holds at
     /// most one and a half times this; only `pause` and `settle`, which cannot refuse, go past that.
-    /// The default is what fits in 256 MiB.
+    ///
+    /// This takes the place of the bound on memory, [`max_bytes`](KeyedBuilder::max_bytes).
     pub fn max_keys(self, max_keys: usize) -> KeyedBuilder<K> {
-        KeyedBuilder { max_keys: Some(max_keys), ..self }
+        KeyedBuilder { bound: Bound::Keys(max_keys), ..self }
+    }
+
+    /// Bounds the heap that the keys take, whatever the policy. The default is 256 MiB, and the least 4.
+    ///
+    /// New keys are turned away a little before it. At the bound itself, a known key that would have to
+    /// grow counts its bookings more coarsely instead, which errs towards refusing.
+    pub fn max_bytes(self, max_bytes: usize) -> KeyedBuilder<K> {
+        KeyedBuilder { bound: Bound::Bytes(max_bytes), ..self }
+    }
+
+    /// Makes room for this many keys when it is built, and keeps it. Up to this many, the idle keys
+    /// stay stored too. So a steady population of bucket keys neither locks nor allocates.
+    ///
+    /// ```
+    /// let policy = "token-bucket 10/s burst 20".parse()?;
+    /// let addresses = ratesluice::Keyed::<u32>::builder(policy).capacity(100_000).build()?;
+    /// let before = addresses.memory_bytes();
+    /// assert!((0..100_000).all(|address| addresses.key(&address).try_acquire(1).is_ok()));
+    /// assert_eq!(addresses.memory_bytes(), before);
+    /// # Ok::<(), ratesluice::PolicyError>(())
+    /// ```
+    ///
+    /// It may not be more than [`max_keys`](Keyed::max_keys).
+    pub fn capacity(self, keys: usize) -> KeyedBuilder<K> {
+        KeyedBuilder { capacity: keys, ..self }
     }
 
     /// The keyed limiter, or what is wrong with its policy or size.
     pub fn build(self) -> Result<Keyed<K>, PolicyError> {
-        let store = CellStore::keyed(self.policy, self.clock.unwrap_or_default(), self.max_keys)?;
+        let store = CellStore::keyed(
+            self.policy,
+            self.clock.unwrap_or_default(),
+            self.bound,
+            self.capacity,
+        )?;
         Ok(Keyed(store, PhantomData))
     }
 }
@@ -189,7 +229,8 @@ impl<K: ?Sized> fmt::Debug for KeyedBuilder<K> {
         f.debug_struct("KeyedBuilder")
             .field("policy", &self.policy)
             .field("clock", &self.clock)
-            .field("max_keys", &self.max_keys)
+            .field("bound", &self.bound)
+            .field("capacity", &self.capacity)
             .finish()
     }
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use ratesluice::{Keyed, Limiter, ManualClock, Policy, Rate, ShardedBucket, try_acquire_all};
 
 const SECOND: Duration = Duration::from_secs(1);
+const DAY: Duration = Duration::from_secs(86_400);
 
 thread_local! {
     static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
@@ -78,9 +79,8 @@ macro_rules! call_every_verb {
 fn the_verbs_do_not_allocate() {
     for policy in &policies(20)[..5] {
         let (limiter, keyed, clock) = stores(*policy);
-        assert!(call_every_verb!(limiter) && call_every_verb!(keyed.key(&1)));
         let mut passed = 0;
-        let count = allocations(|| {
+        let mut call_all = || {
             for step in 0..1_000 {
                 clock.advance(SECOND * if step % 20 == 0 { 5_000 } else { step % 3 } / 100);
                 passed += u32::from(call_every_verb!(limiter))
@@ -88,10 +88,12 @@ fn the_verbs_do_not_allocate() {
                 let _ = try_acquire_all([limiter.claim(1), keyed.key(&1).claim(1)]);
                 let _ = (keyed.key(&2).peek(1), keyed.key(&2).status());
             }
-        });
-        assert_eq!(count, 0, "{policy}");
+        };
+        // A key's window grows to the size that these calls need.
+        call_all();
+        assert_eq!(allocations(call_all), 0, "{policy}");
         assert!(
-            (50..1_900).contains(&passed),
+            (100..3_800).contains(&passed),
             "{policy}: {passed} passed, so one path went untested"
         );
     }
@@ -217,7 +219,7 @@ fn a_keyed_table_starts_small_reports_its_size_and_shrinks_after_a_flood() {
 fn a_table_of_few_but_large_keys_shrinks_too() {
     let rate = Rate::per_second(1_000);
     let shapes =
-        [(Policy::sliding_window_with_slots(rate, 3_600), 1), (Policy::sliding_log(rate), 500)];
+        [(Policy::sliding_window_with_slots(rate, 3_600), 500), (Policy::sliding_log(rate), 500)];
     for (policy, grants) in shapes {
         let (held, clock) = (meter(), ManualClock::new());
         let keyed: Keyed<u64> = Keyed::builder(policy).clock(&clock).max_keys(300).build().unwrap();
@@ -262,6 +264,104 @@ fn a_buckets_key_takes_forty_bytes_or_less_whatever_its_length() {
         keyed.key_pair(key.as_str(), &number).try_acquire(1).unwrap();
     }
     assert!(held() <= 40 * KEYS, "{} bytes a key", held() / KEYS);
+}
+
+#[test]
+fn a_windows_key_takes_what_its_slots_need() {
+    const KEYS: u64 = 20_000;
+    let rate = Rate::per_day(1_000);
+    let sliding =
+        [60, 3_600].map(|slots| (Policy::sliding_window_with_slots(rate, slots), 18, DAY / 60, 0));
+    let others = [
+        (Policy::fixed_window(rate), 1, DAY, 0),
+        (Policy::weighted_window(rate), 2, DAY, 0),
+        (Policy::sliding_log(rate), 18, DAY / 60, 16),
+    ];
+    for (policy, slots, step, more) in sliding.into_iter().chain(others) {
+        let held = meter();
+        let (_, keyed, clock) = stores(policy);
+        for slot in 1..=slots {
+            clock.advance(step);
+            assert!((0..KEYS).all(|key| keyed.key(&key).try_acquire(1).is_ok()));
+            let (each, most) =
+                (held() / KEYS as usize, if slot == 1 { 48 } else { 64 + 16 * slot + more });
+            assert!(each <= most, "{policy}: {each} bytes in {slot} slots");
+        }
+    }
+}
+
+#[test]
+fn no_policy_outgrows_its_bound() {
+    const BOUND: usize = 4 << 20;
+    for text in [
+        "1000/day",
+        "sliding-log 1000/day",
+        "weighted-window 1000/day",
+        "leaky-bucket 1/day capacity 9",
+    ] {
+        let (held, clock) = (meter(), ManualClock::new());
+        let keyed: Keyed<u64> =
+            Keyed::builder(text.parse().unwrap()).clock(&clock).max_bytes(BOUND).build().unwrap();
+        let (promised, mut peak) = (keyed.max_keys() as u64, 0);
+        for round in 0..5 {
+            for key in 0..promised * if round == 0 { 2 } else { 1 } {
+                let passed = keyed.key(&key).reserve(1, Duration::MAX).is_ok();
+                assert!(passed || key >= promised, "{text}: key {key} in round {round}");
+                peak = held().max(peak);
+            }
+            clock.advance(DAY / 3);
+        }
+        assert!(keyed.turned_away() > promised / 2, "{text}");
+        assert!((BOUND * 3 / 4..=BOUND).contains(&peak), "{text}: {peak} bytes");
+    }
+}
+
+#[test]
+fn keys_that_are_reset_leave_nothing_behind() {
+    let (held, clock) = (meter(), ManualClock::new());
+    let policy = Policy::token_bucket(Rate::per_day(1), 1);
+    let keyed: Keyed<u64> = Keyed::builder(policy).clock(&clock).max_keys(1_000).build().unwrap();
+    for key in (0..100_000).map(|key| keyed.key(&key)) {
+        key.try_acquire(1).unwrap();
+        key.reserve(1, Duration::MAX).unwrap().into_grant();
+        key.reset();
+    }
+    assert!(held() < 512 << 10, "{} bytes", held());
+}
+
+#[test]
+fn a_population_within_the_capacity_stays_stored_and_never_allocates() {
+    for keys in [1, 1_000, 3_277, 100_000] {
+        let clock = ManualClock::new();
+        let builder = Keyed::<usize>::builder(policies(10)[0]).clock(&clock);
+        let keyed = builder.capacity(keys).build().unwrap();
+        let visit_all = |_| {
+            for key in 0..keys {
+                clock.advance(SECOND / 10);
+                keyed.key(&key).try_acquire(1).unwrap();
+            }
+        };
+        assert_eq!((allocations(|| (0..3).for_each(visit_all)), keyed.len()), (0, keys));
+    }
+}
+
+#[test]
+fn known_keys_alone_give_a_floods_memory_back_without_allocating() {
+    let (held, clock) = (meter(), ManualClock::new());
+    let keyed: Keyed<u64> = Keyed::builder(policies(1_000)[2]).clock(&clock).build().unwrap();
+    for _ in 0..3 {
+        clock.advance(SECOND / 10);
+        assert!((0..50_000).all(|key| keyed.key(&key).try_acquire(1).is_ok()));
+    }
+    let peak = held();
+    let call = |_| {
+        clock.advance(SECOND / 2);
+        keyed.key(&0).try_acquire(1).unwrap();
+    };
+    // Its own window still grows at first.
+    (0..2).for_each(call);
+    assert_eq!(allocations(|| (0..1_000).for_each(call)), 0);
+    assert!(held() < peak / 16, "{} bytes, from a peak of {peak}", held());
 }
 
 #[test]

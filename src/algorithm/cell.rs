@@ -1,12 +1,12 @@
 //! The three operations on a cell, and the one place that chooses among the algorithms.
 
+use super::body::Body;
 use super::leaky_bucket::LeakyBucket;
 use super::ledger::{self, Ledger};
 use super::request::{Adjustment, Receipt, Request, Retry, Turn};
-use super::ring::Body;
 use super::rule::{Kind, Rule};
-use super::sliding_log::{Log, SlidingLog};
-use super::sliding_window::Window;
+use super::sliding_log::SlidingLog;
+use super::sliding_window::{Grid, Window};
 use super::token_bucket::{Bucket, TokenBucket};
 use super::weighted_window::WeightedWindow;
 use super::word::Word;
@@ -15,19 +15,18 @@ use crate::units::Nanos;
 
 /// One reading of one limit's state, with the parts of its [`Rule`].
 pub(crate) struct Cell<'a> {
-    pub(crate) kind: &'a Kind,
+    pub(crate) kind: Kind,
+    pub(crate) grid: &'a Grid,
     pub(crate) limit: u64,
     pub(crate) bucket: Bucket,
     pub(crate) word: Word<'a>,
     pub(crate) body: Body<'a>,
-    /// Present under the cell's lock.
-    pub(crate) log: Option<&'a mut Log>,
 }
 
 /// Evaluates `$body` with the cell's own kind of [`Ledger`]. A closure could not take each type.
 macro_rules! with_ledger {
     ($cell:expr, |$ledger:pat_param| $body:expr) => {{
-        let Cell { kind, limit, bucket, word, body, log } = $cell;
+        let Cell { kind, grid, limit, bucket, word, body } = $cell;
         match kind {
             Kind::TokenBucket => {
                 let $ledger = TokenBucket { bucket, word, reserved: body.reserved };
@@ -37,17 +36,16 @@ macro_rules! with_ledger {
                 let $ledger = LeakyBucket(TokenBucket { bucket, word, reserved: body.reserved });
                 $body
             }
-            Kind::Window(grid) => {
+            Kind::Window => {
                 let $ledger = Window::read(grid, limit, word, body);
                 $body
             }
-            Kind::WeightedWindow(grid) => {
+            Kind::WeightedWindow => {
                 let $ledger = WeightedWindow::read(grid, limit, word, body);
                 $body
             }
-            Kind::SlidingLog(period) => {
-                let log = log.ok_or(Retry::NeedsLock)?;
-                let $ledger = SlidingLog { period: *period, limit, log };
+            Kind::SlidingLog => {
+                let $ledger = SlidingLog::read(grid.period, limit, word, body)?;
                 $body
             }
         }
@@ -57,7 +55,14 @@ macro_rules! with_ledger {
 impl<'a> Cell<'a> {
     #[inline]
     pub(crate) fn new(rule: &'a Rule, word: Word<'a>, body: Body<'a>) -> Cell<'a> {
-        Cell { kind: &rule.kind, limit: rule.limit, bucket: rule.bucket, word, body, log: None }
+        Cell {
+            kind: rule.kind,
+            grid: &rule.grid,
+            limit: rule.limit,
+            bucket: rule.bucket,
+            word,
+            body,
+        }
     }
 
     /// Answers a request, and books it if it passes.

@@ -86,16 +86,17 @@ pub(super) fn decide(
     now: Nanos,
     request: Request,
 ) -> Result<Result<Turn, Denied>, Retry> {
-    let delay = match ledger.check(now, request.least) {
-        Ok(()) => Nanos::ZERO,
-        Err(denied) => match request.waits_out(denied) {
-            Some(wait) => wait,
-            None => return ledger.confirm().map(|()| Err(denied)),
-        },
-    };
+    if let Err(denied) = ledger.check(now, request.least) {
+        let Some(delay) = request.waits_out(denied) else {
+            return ledger.confirm().map(|()| Err(denied));
+        };
+        let booking =
+            Booking { cost: request.least, receipt: ledger.book(now, delay, request.least)? };
+        return Ok(Ok(Turn { booking, at: now + delay, delay }));
+    }
     let booking = match request.cost(|| ledger.available(now)) {
         0 => ledger.confirm().map(|()| Booking::default())?,
-        cost => Booking { cost, receipt: ledger.book(now, delay, cost)? },
+        cost => Booking { cost, receipt: ledger.book(now, Nanos::ZERO, cost)? },
     };
-    Ok(Ok(Turn { booking, at: now + delay, delay }))
+    Ok(Ok(Turn { booking, at: now, delay: Nanos::ZERO }))
 }

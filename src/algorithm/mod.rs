@@ -4,13 +4,19 @@
 //! limit, under its rule. An operation on a cell makes a single attempt; if it loses a race, the
 //! store that owns the state reads it again and repeats the operation.
 
+mod body;
 mod request;
+mod search;
+mod tick;
 mod word;
 
 mod ledger;
+mod packing;
+
+mod log;
+mod ring;
 
 mod leaky_bucket;
-mod ring;
 mod sliding_log;
 mod sliding_window;
 mod token_bucket;
@@ -19,12 +25,14 @@ mod weighted_window;
 mod rule;
 
 mod cell;
+mod storage;
 
+pub(crate) use body::Body;
 pub(crate) use cell::Cell;
 pub(crate) use ledger::Ledger;
 pub(crate) use request::{Adjustment, Booking, Receipt, Request, Retry, Turn};
-pub(crate) use ring::Body;
-pub(crate) use rule::{Kind, Layout, Rule};
-pub(crate) use sliding_log::Log;
+pub(crate) use rule::{Kind, Rule};
+pub(crate) use sliding_window::Grid;
+pub(crate) use storage::Packed;
 pub(crate) use token_bucket::Bucket;
 pub(crate) use word::Word;

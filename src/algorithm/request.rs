@@ -42,7 +42,7 @@ impl Request {
     }
 
     /// How long it would wait out a refusal, if it may book a turn that far ahead.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn waits_out(self, denied: Denied) -> Option<Nanos> {
         if self.max_wait == Nanos::ZERO || denied.reason() == Reason::QueueFull {
             return None;
@@ -105,4 +105,6 @@ pub(crate) enum Retry {
     RecheckClock,
     /// It can only be done under the cell's lock.
     NeedsLock,
+    /// The cell, which is locked, must first move to a body of another size.
+    Resize,
 }

@@ -26,46 +26,18 @@
 //! set finishes the job, and no one waits. Every write is a CAS from a value that does not come
 //! back, so one that was delayed fails. To be fooled, a thread must stall inside a turnover for
 //! 2^18 booked slots (4,369 periods at 60 slots), and then find the same `live` and `used`.
+//!
+//! **Size.** A key's ring has only the records that it has needed so far, and a turnover that finds
+//! too few asks for more. One with no closed slot needs none: it is [packed](Packing) in its word.
 
+use super::body::{Body, Halves};
 use super::ledger::WINDOW_MAX;
+use super::packing::Packing;
 use super::request::{Receipt, Retry};
+use super::search;
+use super::tick::Tick;
 use super::word::Word;
 use crate::sync::{AcqRel, Acquire, AtomicU64, Release};
-
-/// What a cell stores beside its word.
-#[derive(Clone, Copy)]
-pub(crate) struct Body<'a> {
-    /// For a bucket, a time that no reserved turn is after. Its word alone cannot tell those from
-    /// debt, and a change of policy must.
-    pub(crate) reserved: &'a AtomicU64,
-    /// These two are a window's ring.
-    pub(crate) stamps: &'a [AtomicU64],
-    pub(crate) records: &'a [AtomicU64],
-}
-
-/// Time in half slots: `2k` is the boundary `k` itself, and `2k + 1` is all that lies between it
-/// and the next.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Tick(pub(super) u64);
-
-impl Tick {
-    #[inline]
-    pub(super) fn boundary(slot: u64) -> Tick {
-        Tick(slot << 1)
-    }
-
-    /// The last boundary at or before this tick.
-    #[inline]
-    pub(super) fn passed(self) -> u64 {
-        self.0 >> 1
-    }
-
-    /// The first boundary at or after this tick: the slot that a turn is booked in.
-    #[inline]
-    pub(super) fn slot(self) -> u64 {
-        (self.0 + 1) >> 1
-    }
-}
 
 const INDEX_BITS: u32 = 18;
 const INDEX_MASK: u64 = (1 << INDEX_BITS) - 1;
@@ -117,33 +89,58 @@ fn record(index: u64, slot: u64, total: u32) -> u64 {
 #[derive(Clone, Copy)]
 pub(super) struct Ring<'a> {
     word: Word<'a>,
-    body: Body<'a>,
+    stamps: &'a [AtomicU64],
+    records: &'a [AtomicU64],
     /// For how many slots a booking counts.
     span: u64,
+    /// For how many more it must be remembered.
+    kept: u64,
+    packing: Packing,
     /// The tick of the latest turn. It is in the future while a reservation is.
     pub(super) latest: Tick,
 }
 
 impl<'a> Ring<'a> {
-    pub(super) const STAMPS: usize = 2;
+    /// An index that no receipt is likely to have.
+    pub(super) const UNLIKELY_INDEX: u64 = INDEX_MASK / 2;
 
     /// How many records a ring needs to keep `closed` slots, their base, and one being written.
     pub(super) fn records_for(closed: usize) -> usize {
         (closed + 2).next_power_of_two()
     }
 
-    /// Sets up an unused, zeroed body at `tick`, and returns its word. Rings with different seeds
-    /// do not take each other's receipts.
-    pub(super) fn start(body: Body<'_>, tick: Tick, seed: u64) -> u64 {
+    pub(super) fn records_to_turn_over(word: u64) -> usize {
+        Ring::records_for(Head(word).live() as usize)
+    }
+
+    /// Whether no turnover is half done.
+    pub(super) fn is_still(word: u64) -> bool {
+        !Head(word).is_closing()
+    }
+
+    /// Sets up a zeroed body with `used` booked at `tick`, and returns its word.
+    pub(super) fn start(body: Body<'_>, tick: Tick, index: u64, used: u64) -> u64 {
         body.stamps[0].store(tick.0, Release);
-        Head::new(0, seed >> (64 - INDEX_BITS), 0, 0).0
+        Head::new(0, index, 0, used).0
     }
 
     #[inline]
-    pub(super) fn read(word: Word<'a>, body: Body<'a>, span: u64) -> Ring<'a> {
-        // Acquire, here and for the records: keeps the load before the word's confirmation.
-        let latest = Tick(body.stamps[Head(word.get()).parity()].load(Acquire));
-        Ring { word, body, span, latest }
+    pub(super) fn read(
+        word: Word<'a>,
+        body: Body<'a>,
+        span: u64,
+        kept: u64,
+        packing: Packing,
+    ) -> Ring<'a> {
+        let (word, latest) = if body.is_packed() {
+            let (latest, index, used) = packing.unpack(word.get());
+            let empty = Head::new(0, index, 0, 0).0;
+            (word.meaning(empty + used).below(empty + packing.counts()), latest)
+        } else {
+            // Acquire, here and for the records: keeps the load before the word's confirmation.
+            (word, Tick(body.stamps[Head(word.get()).parity()].load(Acquire)))
+        };
+        Ring { word, stamps: body.stamps, records: body.records, span, kept, packing, latest }
     }
 
     #[inline]
@@ -153,7 +150,7 @@ impl<'a> Ring<'a> {
 
     #[inline]
     fn record(&self, age: u64) -> &'a AtomicU64 {
-        let records = self.body.records;
+        let records = self.records;
         &records[self.head().index().wrapping_sub(age) as usize & (records.len() - 1)]
     }
 
@@ -199,17 +196,8 @@ impl<'a> Ring<'a> {
 
     #[cold]
     fn search(&self, found: impl Fn(&Self, u64) -> bool) -> u64 {
-        let (oldest, found) = (self.head().live(), |age| found(self, age));
-        // The answer is nearly always small, so gallop before bisecting.
-        let (mut low, mut high) = (1, 1);
-        while high <= oldest && !found(oldest - high) {
-            (low, high) = (high + 1, (2 * high).min(oldest + 1));
-        }
-        while low < high {
-            let middle = (low + high) / 2;
-            if found(oldest - middle) { high = middle } else { low = middle + 1 }
-        }
-        low
+        let oldest = self.head().live();
+        1 + search::first_of(oldest, |count| found(self, oldest - 1 - count))
     }
 
     /// How many of the slots that count at the latest turn have left by `tick`.
@@ -238,17 +226,17 @@ impl<'a> Ring<'a> {
         self.slot(live.saturating_sub(before)) + self.span
     }
 
-    /// What was booked in the slot just before the open one, even if it has left.
+    /// What was booked in the slot just before the open one, in a ring that keeps it.
     #[inline]
     pub(super) fn previous(&self) -> u64 {
-        let adjacent = self.slot(1) + 1 == self.latest.slot();
-        if adjacent { self.last_closed() } else { 0 }
+        let booked = self.last_closed();
+        if booked > 0 && self.slot(1) + 1 == self.latest.slot() { booked } else { 0 }
     }
 
-    /// What was booked in the slot that was closed last, however long ago.
+    /// What was booked in the slot that was closed last, however long ago, if it left at once.
     #[inline]
     pub(super) fn last_closed(&self) -> u64 {
-        self.total(1).wrapping_sub(self.total(2)).into()
+        if self.stamps.is_empty() { 0 } else { self.total(1).into() }
     }
 
     #[inline]
@@ -283,6 +271,12 @@ impl<'a> Ring<'a> {
     /// Moves the ring to the proposed tick. If that is the caller's, `cost` goes in with it.
     #[cold]
     fn turn_over(&mut self, tick: Tick, cost: u64, most: u64) -> Result<Receipt, Retry> {
+        if self.stamps.is_empty() {
+            return self.turn_over_packed(tick, cost, most);
+        }
+        if self.head().live() + 2 > self.records.len() as u64 {
+            return Err(if self.word.is_locked() { Retry::Resize } else { Retry::NeedsLock });
+        }
         let next = self.freeze(tick)?;
         let (head, open, left) = (self.head(), self.latest.slot(), self.left_by(next));
         let used = head.used().saturating_sub(self.oldest(left));
@@ -290,7 +284,9 @@ impl<'a> Ring<'a> {
         let closes = u64::from(next.slot() != open);
         if closes == 1 {
             // Kept near the open slot, so that its low bits never pass for a later one's.
-            self.close(open.max(next.slot().saturating_sub(self.span + 1)))?;
+            let slot = open.max(next.slot().saturating_sub(self.span + 1));
+            // If it leaves with all the others, the totals start again from its own.
+            self.close(slot, if left > head.live() { 0 } else { self.base() })?;
         }
         let ours = next == tick && used + cost <= most;
         let live = (head.live() + closes).saturating_sub(left);
@@ -303,19 +299,35 @@ impl<'a> Ring<'a> {
         }
     }
 
+    /// A packed ring turns over in one step, unless it would have two slots to remember.
+    fn turn_over_packed(&mut self, tick: Tick, cost: u64, most: u64) -> Result<Receipt, Retry> {
+        let (open, index) = (self.latest.slot(), self.head().index());
+        let remembered = self.used() > 0 && open + self.span + self.kept > tick.passed();
+        if remembered && tick.slot() != open {
+            return Err(Retry::NeedsLock);
+        }
+        let used = cost + if remembered { self.used() } else { 0 };
+        if used > most {
+            return Err(Retry::Raced);
+        }
+        let packed = self.packing.pack(tick, index, used).ok_or(Retry::NeedsLock)?;
+        self.word.replace_bits(packed)?;
+        Ok(Receipt(tick.slot() << INDEX_BITS | index))
+    }
+
     /// Proposes `tick` unless there is a proposal, sets `closing`, and returns the proposal.
     fn freeze(&mut self, tick: Tick) -> Result<Tick, Retry> {
-        let spare = &self.body.stamps[self.head().parity() ^ 1];
+        let spare = &self.stamps[self.head().parity() ^ 1];
         let mut proposed = Tick(spare.load(Acquire));
         // Were the word stale, the spare stamp might be the one in use.
         self.confirm()?;
         // A proposal past our own time may be for a reservation that was never made. Following it
         // would shut the window until then. Under the lock, no one else can freeze on it.
-        let doubtful = proposed > tick && !self.head().is_closing();
-        if doubtful && !self.word.is_locked() {
+        let (open, locked) = (!self.head().is_closing(), self.word.is_locked());
+        if open && !locked && proposed > tick {
             return Err(Retry::RecheckClock);
         }
-        if doubtful || proposed <= self.latest {
+        if (open && locked) || proposed <= self.latest {
             spare
                 .compare_exchange(proposed.0, tick.0, AcqRel, Acquire)
                 .map_err(|_| Retry::Raced)?;
@@ -326,8 +338,8 @@ impl<'a> Ring<'a> {
     }
 
     /// Writes the open slot's record, as `slot`.
-    fn close(&self, slot: u64) -> Result<(), Retry> {
-        let total = self.base().wrapping_add(self.used() as u32);
+    fn close(&self, slot: u64, base: u32) -> Result<(), Retry> {
+        let total = base.wrapping_add(self.used() as u32);
         let old = self.record(0).load(Acquire);
         // Were the turnover over, `old` might be this record with a credit taken off, or a later one.
         self.confirm()?;
@@ -346,23 +358,31 @@ impl<'a> Ring<'a> {
         if !self.word.is_locked() {
             return Err(Retry::NeedsLock);
         }
-        if self.head().is_closing() {
-            self.turn_over(self.latest, 0, 0)?;
-        }
+        self.finish_turnover();
         Ok(())
     }
 
-    /// Takes up to `amount` off the receipt's slot, if it still counts or is one of the `kept`
-    /// before those.
-    pub(super) fn credit(&mut self, receipt: Receipt, amount: u64, kept: u64) -> Result<(), Retry> {
+    /// Only under the lock.
+    pub(super) fn finish_turnover(&mut self) {
+        if self.head().is_closing() {
+            // It says that it lost a race, since it has moved to another's tick.
+            let _ = self.turn_over(self.latest, 0, 0);
+            self.latest = Tick(self.stamps[self.head().parity()].load(Acquire));
+        }
+    }
+
+    /// Takes up to `amount` off the receipt's slot, if it is still remembered.
+    pub(super) fn credit(&mut self, receipt: Receipt, amount: u64) -> Result<(), Retry> {
         self.require_still()?;
         let head = self.head();
         let age = head.index().wrapping_sub(receipt.0) & INDEX_MASK;
-        if age > head.live() + kept || self.slot(age) << INDEX_BITS != receipt.0 & !INDEX_MASK {
+        if age > head.live() + self.kept || self.slot(age) << INDEX_BITS != receipt.0 & !INDEX_MASK
+        {
             return Ok(());
         }
         let booked = match age {
             0 => head.used() - self.oldest(head.live()),
+            _ if age > head.live() => self.last_closed(),
             _ => self.total(age).wrapping_sub(self.total(age + 1)).into(),
         };
         let amount = amount.min(booked);
@@ -378,10 +398,53 @@ impl<'a> Ring<'a> {
     pub(super) fn reset(&mut self, tick: Tick) -> Result<(), Retry> {
         self.require_still()?;
         let head = self.head();
-        self.record(0).store(record(head.index(), 0, self.total(1)), Release);
+        self.record(0).store(record(head.index(), 0, 0), Release);
         // This alone lowers the stamps. A delayed proposal can then only raise one, which is safe.
-        self.body.stamps[head.parity()].store(tick.0, Release);
-        self.body.stamps[head.parity() ^ 1].store(0, Release);
+        self.stamps[head.parity()].store(tick.0, Release);
+        self.stamps[head.parity() ^ 1].store(0, Release);
         self.word.replace(Head::new(head.parity(), head.index() + 1, 0, 0).0)
+    }
+}
+
+/// Other forms of a ring that is held and still.
+impl Ring<'_> {
+    /// Copies what counts to a zeroed body, with which the word goes as it is.
+    pub(super) fn copy_to(&self, body: Body<'_>) {
+        body.stamps[self.head().parity()].store(self.latest.0, Release);
+        let copy = Ring { records: body.records, ..*self };
+        for age in 1..=self.head().live() + 1 {
+            copy.record(age).store(self.record(age).load(Acquire), Release);
+        }
+    }
+
+    /// What the slots before the open one add up to, of those that are remembered.
+    fn closed(&self) -> u64 {
+        if self.kept > 0 { self.previous() } else { self.oldest(self.head().live()) }
+    }
+
+    pub(super) fn pack(&self) -> Option<u64> {
+        let (index, used) = (self.head().index(), self.used());
+        // With nothing booked, no receipt depends on the index.
+        let index = if used == 0 { index % Packing::INDICES } else { index };
+        self.packing.pack(self.latest, index, used).filter(|_| self.closed() == 0)
+    }
+
+    pub(super) fn halves(&self) -> Halves {
+        if self.kept > 0 {
+            return Halves { older: self.previous(), newer: self.used() };
+        }
+        let border = Halves::border(self.latest.slot(), self.span);
+        let older = self.count_until(|ring, age| age == 0 || ring.slot(age) > border);
+        Halves { older: self.oldest(older), newer: self.used() - self.oldest(older) }
+    }
+
+    pub(super) fn set_halves(&mut self, Halves { older, newer }: Halves) {
+        let (head, border) = (self.head(), Halves::border(self.latest.slot(), self.span));
+        let index = |age| head.index().wrapping_sub(age) & INDEX_MASK;
+        self.record(2).store(record(index(2), 0, 0), Release);
+        self.record(1).store(record(index(1), border, older as u32), Release);
+        let counted = if self.kept > 0 { 0 } else { older };
+        let head = Head::new(head.parity(), head.index(), (counted > 0).into(), counted + newer);
+        self.word.replace(head.0).expect("no race can spoil a write under the lock");
     }
 }

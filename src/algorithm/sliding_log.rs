@@ -3,85 +3,38 @@
 //! A cost leaves one period after its turn. Entries hold running totals, so what is used and when
 //! enough will have left are both found by bisection.
 
-use std::collections::VecDeque;
-
+use super::body::Body;
 use super::ledger::{Ledger, WINDOW_MAX, periods_and_rest};
+use super::log::Log;
 use super::request::{Receipt, Retry};
+use super::word::Word;
 use crate::denied::Denied;
 use crate::units::{Nanos, scatter};
 
-#[derive(Clone, Copy)]
-struct Logged {
-    turn: Nanos,
-    /// The running total through this entry. It wraps.
-    total: u64,
-}
-
-/// The turns that may still count, oldest first.
-#[derive(Default)]
-pub(crate) struct Log {
-    entries: VecDeque<Logged>,
-    /// The running total before the first entry.
-    base: u64,
-    /// A receipt is its turn XOR this, so that one from before a reset names no entry.
-    seed: u64,
-}
-
-impl Log {
-    /// An empty log. Logs with different seeds do not take each other's receipts.
-    pub(crate) fn new(seed: u64) -> Log {
-        Log { seed, ..Log::default() }
-    }
-
-    pub(crate) fn heap_bytes(&self) -> usize {
-        self.entries.capacity() * size_of::<Logged>()
-    }
-
-    /// What the `count` oldest entries add up to.
-    #[inline]
-    fn oldest(&self, count: usize) -> u64 {
-        count.checked_sub(1).map_or(0, |last| self.entries[last].total.wrapping_sub(self.base))
-    }
-
-    #[inline]
-    fn used(&self) -> u64 {
-        self.oldest(self.entries.len())
-    }
-
-    #[inline]
-    fn latest(&self) -> Nanos {
-        self.entries.back().map_or(Nanos::ZERO, |entry| entry.turn)
-    }
-
-    /// How many entries come before the first that is `found`. It is nearly always one of the oldest.
-    #[inline]
-    fn count_until(&self, found: impl Fn(&Logged) -> bool) -> usize {
-        let near = self.entries.iter().take(4).position(&found);
-        near.unwrap_or_else(|| self.entries.partition_point(|entry| !found(entry)))
-    }
-
-    #[inline]
-    fn drop_oldest(&mut self, count: usize) {
-        if count > 0 {
-            self.base = self.entries[count - 1].total;
-            self.entries.drain(..count);
-            if self.entries.capacity() > 64.max(4 * self.entries.len()) {
-                self.entries.shrink_to(2 * self.entries.len());
-            }
-        }
-    }
-}
-
 pub(super) struct SlidingLog<'a> {
-    pub(super) period: Nanos,
-    pub(super) limit: u64,
-    pub(super) log: &'a mut Log,
+    period: Nanos,
+    limit: u64,
+    word: Word<'a>,
+    log: Log<'a>,
 }
 
-impl SlidingLog<'_> {
+impl<'a> SlidingLog<'a> {
+    #[inline]
+    pub(super) fn read(
+        period: Nanos,
+        limit: u64,
+        word: Word<'a>,
+        body: Body<'a>,
+    ) -> Result<SlidingLog<'a>, Retry> {
+        if !word.is_locked() || body.is_packed() {
+            return Err(Retry::NeedsLock);
+        }
+        Ok(SlidingLog { period, limit, word, log: Log::new(word.get(), body) })
+    }
+
     #[inline]
     fn left_by(&self, at: Nanos) -> usize {
-        self.log.count_until(|entry| entry.turn + self.period > at)
+        self.log.count_until(|entry| self.log.turn(entry) + self.period > at)
     }
 
     fn used_at(&self, at: Nanos) -> u64 {
@@ -94,8 +47,14 @@ impl SlidingLog<'_> {
         if amount == 0 {
             return self.log.latest();
         }
-        let last = self.log.count_until(|entry| entry.total.wrapping_sub(self.log.base) >= amount);
-        self.log.latest().max(self.log.entries[last].turn + self.period)
+        let last = self.log.count_until(|entry| self.log.oldest(entry + 1) >= amount);
+        self.log.latest().max(self.log.turn(last) + self.period)
+    }
+
+    /// What a turn is XORed with to make its receipt, so that one from before a reset names no entry.
+    #[inline]
+    fn mask(&self) -> u64 {
+        scatter(self.log.seed().into())
     }
 }
 
@@ -137,13 +96,9 @@ impl Ledger for SlidingLog<'_> {
     #[inline]
     fn book(&mut self, now: Nanos, wait: Nanos, cost: u64) -> Result<Receipt, Retry> {
         let turn = (now + wait).max(self.log.latest());
-        self.log.drop_oldest(self.left_by(turn));
-        let total = self.log.base.wrapping_add(self.log.used() + cost);
-        match self.log.entries.back_mut() {
-            Some(latest) if latest.turn == turn => latest.total = total,
-            _ => self.log.entries.push_back(Logged { turn, total }),
-        }
-        Ok(Receipt(turn.0 ^ self.log.seed))
+        self.log.add(self.left_by(turn), turn, cost)?;
+        self.word.replace(self.log.word())?;
+        Ok(Receipt(turn.0 ^ self.mask()))
     }
 
     fn charge(&mut self, now: Nanos, amount: u64) -> Result<(), Retry> {
@@ -151,29 +106,12 @@ impl Ledger for SlidingLog<'_> {
     }
 
     fn credit(&mut self, receipt: Receipt, amount: u64) -> Result<(), Retry> {
-        let log = &mut *self.log;
-        let Ok(at) =
-            log.entries.binary_search_by_key(&Nanos(receipt.0 ^ log.seed), |entry| entry.turn)
-        else {
-            return Ok(());
-        };
-        let amount = amount.min(log.oldest(at + 1) - log.oldest(at));
-        // Totals are relative, so shift whichever side of the entry is shorter.
-        if at < log.entries.len() / 2 {
-            log.base = log.base.wrapping_add(amount);
-            log.entries
-                .range_mut(..at)
-                .for_each(|entry| entry.total = entry.total.wrapping_add(amount));
-        } else {
-            log.entries
-                .range_mut(at..)
-                .for_each(|entry| entry.total = entry.total.wrapping_sub(amount));
-        }
+        self.log.credit(Nanos(receipt.0 ^ self.mask()), amount);
         Ok(())
     }
 
     fn reset(&mut self, _now: Nanos) -> Result<(), Retry> {
-        *self.log = Log::new(scatter(self.log.seed.wrapping_add(1)));
-        Ok(())
+        self.log.clear(self.log.seed().wrapping_add(1));
+        self.word.replace(self.log.word())
     }
 }

@@ -8,9 +8,12 @@
 //! Boundary `k` lies at `k × period / slots`, which need not be a whole nanosecond. The slot is
 //! found by multiplying with a 128-bit reciprocal, which is exact for every 64-bit time.
 
+use super::body::Body;
 use super::ledger::{Ledger, periods_and_rest};
+use super::packing::Packing;
 use super::request::{Receipt, Retry};
-use super::ring::{Body, Ring, Tick};
+use super::ring::Ring;
+use super::tick::Tick;
 use super::word::Word;
 use crate::denied::Denied;
 use crate::units::{Nanos, mul_high, mul_wide};
@@ -20,48 +23,59 @@ use crate::units::{Nanos, mul_high, mul_wide};
 pub(crate) struct Grid {
     pub(super) period: Nanos,
     slots: u32,
-    /// Whether a time between two boundaries counts as the earlier one.
-    fixed: bool,
+    /// The bits of a slot's fraction that put a time between two boundaries. A fixed window has none: it
+    /// counts such a time as the earlier one.
+    between: u64,
+    pub(super) packing: Packing,
     /// Slots per nanosecond, times 2^128, rounded up.
     high: u64,
     low: u64,
 }
 
 impl Grid {
+    pub(super) const NONE: Grid =
+        Grid { period: Nanos::MAX, slots: 1, between: 0, packing: Packing::NONE, high: 0, low: 0 };
+
     pub(super) fn sliding(period: Nanos, slots: u32) -> Grid {
         let (scaled, wide_period) = (u128::from(slots) << 64, u128::from(period.0));
         let high = (scaled / wide_period) as u64;
         let low = ((scaled % wide_period) << 64).div_ceil(wide_period) as u64;
-        Grid { period, slots, fixed: false, high, low }
+        // A true fraction is a multiple of 1 / period > 2^-55; the rounding error is below 2^-64.
+        Grid { period, slots, between: !255, packing: Packing::new(period, slots), high, low }
     }
 
     pub(super) fn fixed(period: Nanos) -> Grid {
-        Grid { fixed: true, ..Grid::sliding(period, 1) }
+        Grid { between: 0, ..Grid::sliding(period, 1) }
     }
 
     /// How many closed slots can count at once.
     pub(super) fn closed_slots(&self) -> usize {
-        if self.fixed { 0 } else { self.slots as usize }
+        if self.between == 0 { 0 } else { self.slots as usize }
+    }
+
+    /// Reads a ring on this grid, which remembers a slot for `kept` more after it has left.
+    #[inline]
+    pub(super) fn ring<'a>(&self, word: Word<'a>, body: Body<'a>, kept: u64) -> Ring<'a> {
+        Ring::read(word, body, self.slots.into(), kept, self.packing)
     }
 
     #[inline]
     pub(super) fn tick(&self, time: Nanos) -> Tick {
         let slots = mul_wide(time.0, self.high) + u128::from(mul_high(time.0, self.low));
-        // A true fraction is a multiple of 1 / period > 2^-55; the rounding error is below 2^-64.
-        let between = slots as u64 >= 256 && !self.fixed;
+        let between = slots as u64 & self.between != 0;
         Tick(((slots >> 64) as u64) << 1 | u64::from(between))
     }
 
     /// The first instant of `tick`.
     #[cold]
-    pub(super) fn start(&self, tick: Tick) -> Nanos {
+    pub(super) fn start(self, tick: Tick) -> Nanos {
         let (scaled, slots) = (mul_wide(tick.passed(), self.period.0), u128::from(self.slots));
         Nanos((scaled + u128::from(tick.0 & 1)).div_ceil(slots) as u64)
     }
 }
 
 pub(super) struct Window<'a> {
-    grid: &'a Grid,
+    grid: Grid,
     limit: u64,
     ring: Ring<'a>,
 }
@@ -69,7 +83,7 @@ pub(super) struct Window<'a> {
 impl<'a> Window<'a> {
     #[inline]
     pub(super) fn read(grid: &'a Grid, limit: u64, word: Word<'a>, body: Body<'a>) -> Window<'a> {
-        Window { grid, limit, ring: Ring::read(word, body, grid.slots.into()) }
+        Window { grid: *grid, limit, ring: grid.ring(word, body, 0) }
     }
 
     #[inline]
@@ -88,7 +102,7 @@ impl Ledger for Window<'_> {
 
     #[inline(always)]
     fn fits(&self, now: Nanos, cost: u64) -> Result<(), Denied> {
-        let (grid, tick) = (self.grid, self.grid.tick(now));
+        let (grid, tick) = (&self.grid, self.grid.tick(now));
         let excess = (self.ring.used() + cost).saturating_sub(self.limit);
         if excess > 0 {
             let boundary = self.ring.departure(excess);
@@ -151,7 +165,7 @@ impl Ledger for Window<'_> {
     }
 
     fn credit(&mut self, receipt: Receipt, amount: u64) -> Result<(), Retry> {
-        self.ring.credit(receipt, amount, 0)
+        self.ring.credit(receipt, amount)
     }
 
     fn reset(&mut self, now: Nanos) -> Result<(), Retry> {

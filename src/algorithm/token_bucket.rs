@@ -280,6 +280,7 @@ impl Ledger for TokenBucket<'_> {
     }
 
     fn reset(&mut self, now: Nanos) -> Result<(), Retry> {
+        self.reserved.store(0, Relaxed);
         self.word.replace(self.bucket.flowed(now).0)
     }
 }

@@ -7,22 +7,25 @@
 //! `current` is the ring's word, and `previous` its last record. A record only ever falls, by a
 //! credit, so a stale one refuses more, never less.
 
+use super::body::Body;
 use super::ledger::{Ledger, periods_and_rest};
 use super::request::{Receipt, Retry};
-use super::ring::{Body, Ring, Tick};
+use super::ring::Ring;
 use super::sliding_window::Grid;
+use super::tick::Tick;
 use super::word::Word;
 use crate::denied::Denied;
 use crate::sync::{AcqRel, Acquire, AtomicU64, Release};
 use crate::units::{Nanos, mul_wide};
 
 pub(super) struct WeightedWindow<'a> {
-    grid: &'a Grid,
+    grid: Grid,
     limit: u64,
     ring: Ring<'a>,
     /// The latest turn that was waited for. Turns here fall between boundaries, which is finer than
-    /// the ring remembers, and a cancelled one must not let a new call ahead of the others.
-    reserved: &'a AtomicU64,
+    /// the ring remembers, and a cancelled one must not let a new call ahead of the others. A packed
+    /// window has no room for it.
+    reserved: Option<&'a AtomicU64>,
 }
 
 /// The two counters, as they stand in the window that begins at `start`.
@@ -33,14 +36,28 @@ struct Counts {
     current: u64,
 }
 
+#[inline]
+fn latest_turn(reserved: Option<&AtomicU64>) -> Nanos {
+    Nanos(reserved.map_or(0, |reserved| reserved.load(Acquire)))
+}
+
 impl<'a> WeightedWindow<'a> {
-    /// Four for its ring, and one for `reserved`.
-    pub(super) const RECORDS: usize = 5;
+    /// Two for its ring, and one for `reserved`.
+    pub(super) const RECORDS: usize = 3;
 
     #[inline]
     pub(super) fn read(grid: &'a Grid, limit: u64, word: Word<'a>, body: Body<'a>) -> Self {
-        let ring = Ring::read(word, Body { records: &body.records[..4], ..body }, 1);
-        WeightedWindow { grid, limit, ring, reserved: &body.records[4] }
+        let ring = WeightedWindow::ring(grid, word, body);
+        WeightedWindow { grid: *grid, limit, ring, reserved: body.records.get(2) }
+    }
+
+    #[inline]
+    pub(super) fn ring(grid: &Grid, word: Word<'a>, body: Body<'a>) -> Ring<'a> {
+        grid.ring(word, Body { records: body.records.get(..2).unwrap_or_default(), ..body }, 1)
+    }
+
+    pub(super) fn reserved(body: Body<'_>) -> Nanos {
+        latest_turn(body.records.get(2))
     }
 
     #[inline]
@@ -51,7 +68,7 @@ impl<'a> WeightedWindow<'a> {
     /// No turn may come before this.
     #[inline]
     fn earliest(&self) -> Nanos {
-        self.start_of(self.ring.latest.passed()).max(Nanos(self.reserved.load(Acquire)))
+        self.start_of(self.ring.latest.passed()).max(latest_turn(self.reserved))
     }
 
     #[inline]
@@ -101,7 +118,7 @@ impl Ledger for WeightedWindow<'_> {
         let most = self.ring.last_closed() + self.ring.used() + cost;
         if most <= self.limit
             && self.ring.latest == self.grid.tick(now)
-            && Nanos(self.reserved.load(Acquire)) <= now
+            && latest_turn(self.reserved) <= now
         {
             return Ok(());
         }
@@ -150,13 +167,15 @@ impl Ledger for WeightedWindow<'_> {
     #[inline(always)]
     fn book(&mut self, now: Nanos, wait: Nanos, cost: u64) -> Result<Receipt, Retry> {
         let turn = now + wait;
+        let reserved =
+            (wait > Nanos::ZERO).then(|| self.reserved.ok_or(Retry::NeedsLock)).transpose()?;
         let receipt = self.ring.book(self.grid.tick(turn), cost, self.limit)?;
-        if wait > Nanos::ZERO {
+        if let Some(reserved) = reserved {
             // It may follow the booking: until a credit, the counts alone keep later calls behind.
-            self.reserved.fetch_max(turn.0, AcqRel);
+            reserved.fetch_max(turn.0, AcqRel);
             if self.ring.confirm().is_err() {
                 // What came between may be a reset. A credit may pass a turn, and a booking sets its own.
-                let _ = self.reserved.compare_exchange(turn.0, 0, AcqRel, Acquire);
+                let _ = reserved.compare_exchange(turn.0, 0, AcqRel, Acquire);
             }
         }
         Ok(receipt)
@@ -167,11 +186,11 @@ impl Ledger for WeightedWindow<'_> {
     }
 
     fn credit(&mut self, receipt: Receipt, amount: u64) -> Result<(), Retry> {
-        self.ring.credit(receipt, amount, 1)
+        self.ring.credit(receipt, amount)
     }
 
     fn reset(&mut self, now: Nanos) -> Result<(), Retry> {
-        self.reserved.store(0, Release);
+        self.reserved.ok_or(Retry::NeedsLock)?.store(0, Release);
         self.ring.reset(Tick::boundary(self.grid.tick(now).passed()))
     }
 }

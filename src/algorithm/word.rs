@@ -3,6 +3,8 @@
 use super::request::Retry;
 use crate::sync::{AcqRel, Acquire, AtomicU64, Relaxed};
 
+const NO_END: u64 = u64::MAX;
+
 /// A cell's word, and what it was seen to hold.
 #[derive(Clone, Copy)]
 pub(crate) struct Word<'a> {
@@ -10,21 +12,35 @@ pub(crate) struct Word<'a> {
     seen: u64,
     /// What those bits mean. A store may keep some of them flipped.
     value: u64,
+    /// The first value for which the word has no room.
+    end: u64,
     locked: bool,
 }
 
 impl<'a> Word<'a> {
     /// A word that other threads may change. `seen` is from an `Acquire` load.
     #[inline]
-    pub(crate) fn shared(atomic: &'a AtomicU64, seen: u64, value: u64) -> Word<'a> {
-        Word { atomic, seen, value, locked: false }
+    pub(crate) fn shared(atomic: &'a AtomicU64, seen: u64) -> Word<'a> {
+        Word { atomic, seen, value: seen, end: NO_END, locked: false }
     }
 
     /// A word that only the holder of the cell's lock can reach, which is why `Relaxed` will do.
     #[inline]
     pub(crate) fn locked(atomic: &'a AtomicU64) -> Word<'a> {
         let seen = atomic.load(Relaxed);
-        Word { atomic, seen, value: seen, locked: true }
+        Word { locked: true, ..Word::shared(atomic, seen) }
+    }
+
+    /// The same word, taken to mean `value`.
+    #[inline]
+    pub(crate) fn meaning(self, value: u64) -> Word<'a> {
+        Word { value, ..self }
+    }
+
+    /// The same word, with room only for the values below `end`. Any other needs the lock.
+    #[inline]
+    pub(crate) fn below(self, end: u64) -> Word<'a> {
+        Word { end, ..self }
     }
 
     #[inline]
@@ -50,7 +66,17 @@ impl<'a> Word<'a> {
     /// Replaces the word, if it is as it was seen.
     #[inline]
     pub(super) fn replace(&mut self, value: u64) -> Result<(), Retry> {
-        let bits = value ^ (self.seen ^ self.value);
+        if self.end != NO_END && value >= self.end {
+            return Err(Retry::NeedsLock);
+        }
+        self.replace_bits(value ^ (self.seen ^ self.value))?;
+        self.value = value;
+        Ok(())
+    }
+
+    /// Replaces what is stored, whatever it was taken to mean.
+    #[inline]
+    pub(super) fn replace_bits(&mut self, bits: u64) -> Result<(), Retry> {
         if self.locked {
             self.atomic.store(bits, Relaxed);
         } else {
@@ -58,7 +84,7 @@ impl<'a> Word<'a> {
             let swapped = self.atomic.compare_exchange(self.seen, bits, AcqRel, Acquire);
             swapped.map_err(|_| Retry::Raced)?;
         }
-        (self.seen, self.value) = (bits, value);
+        self.seen = bits;
         Ok(())
     }
 }

@@ -7,9 +7,7 @@
 use super::pause::Pause;
 use super::schedule::{NEWCOMER, Schedule};
 use super::wakes::Wakes;
-use crate::algorithm::{
-    Adjustment, Body, Booking, Cell, Ledger, Log, Request, Retry, Rule, Turn, Word,
-};
+use crate::algorithm::{Adjustment, Body, Booking, Cell, Ledger, Request, Retry, Rule, Turn, Word};
 use crate::denied::{Denied, Reason};
 use crate::status::Status;
 use crate::sync::{AcqRel, AtomicU64, Relaxed, Release};
@@ -18,37 +16,53 @@ use crate::units::Nanos;
 /// Stands in for a word that is held.
 pub(crate) const HELD: u64 = u64::MAX;
 
+/// Holds a cell, and returns what its word was.
+pub(crate) fn hold(word: &AtomicU64) -> u64 {
+    // AcqRel: sees all that lock-free callers wrote, and comes before any new rule.
+    word.swap(HELD, AcqRel)
+}
+
+/// Puts a held cell's word back.
+pub(crate) fn release(word: &AtomicU64, bits: u64) {
+    // Release: publishes what was written to the ring and the rule.
+    word.store(bits, Release);
+}
+
+/// A held cell's body, and where it can get another.
+pub(crate) trait Home {
+    fn body(&self) -> Body<'_>;
+
+    /// A zeroed body, which is the cell's from now on; or none, if memory has run out.
+    fn resize(&self, records: usize) -> Option<Body<'_>>;
+}
+
 /// What a cell keeps while it is held.
 #[derive(Default)]
 pub(crate) struct SlowState {
     /// Read and written only under the lock, so `Relaxed` will do.
     word: AtomicU64,
-    log: Log,
     schedule: Schedule,
 }
 
 impl SlowState {
-    /// Holds a cell. `decode` gives the value of its word's bits, and `seed` starts its log.
-    pub(crate) fn hold(word: &AtomicU64, decode: impl FnOnce(u64) -> u64, seed: u64) -> SlowState {
-        // AcqRel: sees all that lock-free callers wrote, and comes before any new rule.
-        let word = AtomicU64::new(decode(word.swap(HELD, AcqRel)));
-        SlowState { word, log: Log::new(seed), schedule: Schedule::default() }
+    #[inline]
+    pub(crate) fn new(word: u64) -> SlowState {
+        SlowState { word: AtomicU64::new(word), schedule: Schedule::default() }
     }
 
-    /// Puts the word back, unless the cell must stay held. Says whether it did.
     #[inline]
-    pub(crate) fn release(
-        &self,
-        rule: &Rule,
-        word: &AtomicU64,
-        encode: impl FnOnce(u64) -> u64,
-    ) -> bool {
-        let releases = !rule.kind.always_locks() && self.schedule.is_quiet();
-        if releases {
-            // Release: publishes what was written to the ring and the rule.
-            word.store(encode(self.word.load(Relaxed)), Release);
-        }
-        releases
+    pub(crate) fn word(&self) -> u64 {
+        self.word.load(Relaxed)
+    }
+
+    pub(crate) fn set_word(&mut self, word: u64) {
+        self.word.store(word, Relaxed);
+    }
+
+    /// Whether the word is all of it, so that the cell may be released.
+    #[inline]
+    pub(crate) fn is_quiet(&self) -> bool {
+        self.schedule.is_quiet()
     }
 
     /// Runs `with` on the cell at `now`. The queue is tended before and after, whatever `with` does,
@@ -57,18 +71,18 @@ impl SlowState {
     pub(crate) fn enter<T>(
         &mut self,
         rule: &Rule,
-        body: Body<'_>,
+        home: &dyn Home,
         now: Nanos,
         wakes: &mut Wakes,
         with: impl FnOnce(&mut Locked<'_>) -> T,
     ) -> T {
-        let SlowState { word, log, schedule } = self;
+        let SlowState { word, schedule } = self;
         schedule.now = schedule.now.max(now);
         let had_waiters = !schedule.queue.is_empty();
         if had_waiters {
             schedule.lapse(wakes);
         }
-        let mut cell = Locked { word, log, schedule, wakes, rule, body };
+        let mut cell = Locked { word, schedule, wakes, rule, body: home.body(), home };
         let answer = with(&mut cell);
         if had_waiters || !cell.schedule.queue.is_empty() {
             cell.tend_queue();
@@ -76,23 +90,19 @@ impl SlowState {
         answer
     }
 
-    pub(crate) fn heap_bytes(&self) -> usize {
-        size_of::<SlowState>() + self.log.heap_bytes()
-    }
-
     pub(crate) fn change_rule(
         &mut self,
         old: &Rule,
         new: &Rule,
-        body: Body<'_>,
+        home: &dyn Home,
         now: Nanos,
         wakes: &mut Wakes,
     ) {
         let at = now.max(self.schedule.pause.gap.end);
-        let carried = old.carry(self.word.load(Relaxed), body, new, || at);
-        self.word.store(carried.word, Relaxed);
+        let carried = old.carry(self.word(), home.body(), new, at);
+        self.set_word(carried.word);
         self.schedule.pause.gap = carried.gap.unwrap_or(self.schedule.pause.gap.clone());
-        self.enter(new, body, now, wakes, |cell| {
+        self.enter(new, home, now, wakes, |cell| {
             cell.schedule.forget_lateness();
             // Any of them may now be too costly, or too late, and must fail at once.
             cell.schedule.wake_before(Nanos::MAX, cell.wakes);
@@ -103,11 +113,11 @@ impl SlowState {
 /// A held cell, at one instant.
 pub(crate) struct Locked<'a> {
     word: &'a AtomicU64,
-    log: &'a mut Log,
     pub(super) schedule: &'a mut Schedule,
     wakes: &'a mut Wakes,
     rule: &'a Rule,
     body: Body<'a>,
+    home: &'a dyn Home,
 }
 
 impl Locked<'_> {
@@ -122,20 +132,33 @@ impl Locked<'_> {
     /// Runs an operation on the algorithm alone.
     #[inline]
     fn run<T>(&mut self, operation: impl Fn(Cell<'_>) -> Result<T, Retry>) -> T {
-        // It is repeated only after it has finished a ring's turnover that another thread began.
         loop {
-            let cell = Cell::new(self.rule, Word::locked(self.word), self.body);
-            if let Ok(answer) = operation(Cell { log: Some(self.log), ..cell }) {
-                return answer;
+            match operation(Cell::new(self.rule, Word::locked(self.word), self.body)) {
+                Ok(answer) => return answer,
+                Err(Retry::Resize) => self.resize(),
+                // It has finished a ring's turnover that another thread began.
+                Err(_) => {}
             }
         }
+    }
+
+    #[cold]
+    fn resize(&mut self) {
+        let (rule, word, old) = (self.rule, self.word.load(Relaxed), self.body);
+        let word = match self.home.resize(rule.records_to_grow(word, old)) {
+            Some(new) => {
+                self.body = new;
+                rule.copy(word, old, new)
+            }
+            None => rule.coarsen(word, old),
+        };
+        self.word.store(word, Relaxed);
     }
 
     /// Not generic, so that the choice among the algorithms is compiled once for all that reads here.
     fn with_ledger(&mut self, with: &mut dyn FnMut(&dyn Ledger, &mut Schedule, &mut Wakes)) {
         let cell = Cell::new(self.rule, Word::locked(self.word), self.body);
-        let _ = Cell { log: Some(self.log), ..cell }
-            .inspect(|ledger| with(ledger, self.schedule, self.wakes));
+        let _ = cell.inspect(|ledger| with(ledger, self.schedule, self.wakes));
     }
 
     /// What `read` finds in the algorithm's ledger and in the schedule.
@@ -242,9 +265,11 @@ impl Locked<'_> {
         self.adjust(Adjustment::Reset);
     }
 
-    /// If a bucket may have turns still to come, an instant after the last of them.
-    pub(crate) fn turns_until(&mut self) -> Option<Nanos> {
-        (self.rule.kind.is_bucket() && self.status().remaining() == 0).then(|| self.idle_at())
+    /// If a bucket may have turns still to come, an instant that none of them is after.
+    pub(crate) fn turns_until(&self) -> Option<Nanos> {
+        let Pause { until, gap } = &self.schedule.pause;
+        let last = Nanos(self.body.reserved.load(Relaxed)).max(gap.end).max(*until);
+        (self.rule.kind.is_bucket() && last > self.now()).then_some(last)
     }
 
     /// When the cell may be evicted, as far as can be told now.

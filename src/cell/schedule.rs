@@ -224,6 +224,7 @@ impl Schedule {
     }
 
     /// Notes that the watchdog has fired, which a real timer may do before this clock gets there.
+    #[cfg(feature = "tokio")]
     pub(super) fn watchdog_fired(&mut self) {
         self.watch_at = Nanos::ZERO;
     }

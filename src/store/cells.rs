@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::generation::Generation;
-use super::keys::{Fingerprint, Keys, MissingKey, Need};
+use super::keys::{Bound, Fingerprint, Keys, MissingKey, Need};
 use super::single::Single;
 use super::variant::Variant;
 use crate::algorithm::{Cell, Request, Retry, Rule, Turn};
@@ -27,23 +27,24 @@ pub(crate) enum Cells {
 impl CellStore {
     pub(crate) fn single(policy: Policy, clock: Clock) -> Result<Arc<CellStore>, PolicyError> {
         let cells = Cells::Single(Single::new(policy, clock)?);
-        Ok(Arc::new(CellStore { variant: Variant::new(false, &Rule::new(policy).kind), cells }))
+        Ok(Arc::new(CellStore { variant: Variant::new(false, Rule::new(policy).kind), cells }))
     }
 
     pub(crate) fn keyed(
         policy: Policy,
         clock: Clock,
-        max_keys: Option<usize>,
+        bound: Bound,
+        capacity: usize,
     ) -> Result<Arc<CellStore>, PolicyError> {
-        let cells = Cells::Keys(Keys::new(policy, clock, max_keys)?);
-        Ok(Arc::new(CellStore { variant: Variant::new(true, &Rule::new(policy).kind), cells }))
+        let cells = Cells::Keys(Keys::new(policy, clock, bound, capacity)?);
+        Ok(Arc::new(CellStore { variant: Variant::new(true, Rule::new(policy).kind), cells }))
     }
 
     #[inline]
     pub(crate) fn clock(&self) -> &Clock {
         match &self.cells {
             Cells::Single(single) => &single.clock,
-            Cells::Keys(keys) => &keys.clock,
+            Cells::Keys(keys) => keys.clock(),
         }
     }
 
@@ -52,7 +53,7 @@ impl CellStore {
     pub(crate) fn generation(&self) -> Generation {
         match &self.cells {
             Cells::Single(single) => single.generations.current(),
-            Cells::Keys(keys) => keys.generations.current(),
+            Cells::Keys(keys) => keys.generation(),
         }
     }
 
@@ -79,17 +80,19 @@ impl CellStore {
         &self,
         variant: Variant,
         key: Fingerprint,
-        time: impl FnOnce(&Clock) -> Nanos,
-        operation: impl FnOnce(Cell<'_>, Nanos) -> Result<T, Retry>,
+        time: impl FnMut(&Clock) -> Nanos,
+        operation: impl Fn(Cell<'_>, Nanos) -> Result<T, Retry>,
     ) -> Result<T, Retry> {
-        if variant.always_locks() {
+        if variant.kind().always_locks() {
             return Err(Retry::NeedsLock);
         }
         match &self.cells {
             Cells::Single(single) if !variant.is_keyed() => {
-                single.attempt(variant, time, operation)
+                single.attempt(variant.kind(), time, operation)
             }
-            Cells::Keys(keys) if variant.is_keyed() => keys.attempt(variant, key, time, operation),
+            Cells::Keys(keys) if variant.is_keyed() => {
+                keys.attempt(variant.kind(), key, time, operation)
+            }
             _ => unreachable!("the variant is this store's"),
         }
     }
@@ -102,11 +105,11 @@ impl CellStore {
     ) -> Option<T> {
         loop {
             let attempt = match &self.cells {
-                _ if self.variant.always_locks() => return None,
+                _ if self.variant.kind().always_locks() => return None,
                 Cells::Single(single) => {
-                    single.attempt(self.variant, Clock::read_in_order, operation)
+                    single.attempt(self.variant.kind(), Clock::read_in_order, operation)
                 }
-                Cells::Keys(keys) => keys.follow(self.variant, key, operation),
+                Cells::Keys(keys) => keys.attempt_again(key, operation),
             };
             if !matches!(attempt, Err(Retry::Raced)) {
                 return attempt.ok();
@@ -154,15 +157,15 @@ impl CellStore {
                 Ok(Ok(turn)) if request.is_met_by(turn) => Ok(Ok(turn)),
                 Ok(Err(denied)) if fresh && !denied.is_marginal() => Ok(Err(denied)),
                 Ok(_) => Err(Retry::RecheckClock),
-                Err(Retry::Raced) => continue,
+                Err(Retry::Raced) if !variant.is_keyed() => continue,
                 Err(retry) => Err(retry),
             };
         }
     }
 
     /// Goes on from where [`decide`](CellStore::decide) had no answer.
-    #[cold]
     #[inline(never)]
+    #[cold]
     pub(crate) fn decide_again(
         &self,
         key: Fingerprint,

@@ -8,6 +8,11 @@ use crate::units::scatter;
 pub(crate) struct Generation(u64);
 
 impl Generation {
+    /// A seed for a new cell, unlike those of the cells that were reset before it.
+    pub(super) fn seed(self) -> u64 {
+        self.0
+    }
+
     /// Bits that differ widely from those of every other generation.
     pub(super) fn scattered(self) -> u64 {
         scatter(self.0)

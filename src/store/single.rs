@@ -5,24 +5,26 @@
 //! leave the word's value as it was, so it also brings a new *salt*, which is XORed into the stored
 //! bits. An attempt that stalled under the old rule then cannot find the bits that it expects.
 
+use std::cell::OnceCell;
+
 use crossbeam_utils::CachePadded;
 
 use super::generation::Generations;
-use super::variant::Variant;
-use crate::algorithm::{Body, Bucket, Cell, Kind, Layout, Retry, Rule, Word};
-use crate::cell::{HELD, Locked, SlowState, Wakes};
+use crate::algorithm::{Body, Cell, Grid, Kind, Retry, Rule, Word};
+use crate::cell::{self, HELD, Home, Locked, SlowState, Wakes};
 use crate::clock::Clock;
 use crate::policy::{Policy, PolicyError};
 use crate::sync::{Acquire, AtomicU64, Mutex, Release, lock, zeroed};
-use crate::units::{Flow, Nanos};
+use crate::units::Nanos;
 
 pub(crate) struct Single {
     /// Alone on its line, so that a CAS does not take the rule out of the other cores' caches.
     written: CachePadded<Written>,
     kind: Kind,
+    grid: Grid,
     rule: SharedRule,
     pub(crate) clock: Clock,
-    stamps: [AtomicU64; Layout::MOST_STAMPS],
+    stamps: [AtomicU64; Body::STAMPS],
     records: Box<[AtomicU64]>,
     pub(crate) generations: Generations,
 }
@@ -39,35 +41,44 @@ struct Guarded {
     slow: Option<Box<SlowState>>,
     rule: Rule,
     policy: Policy,
+    /// A log's records, which are replaced as it grows and shrinks.
+    log: Box<[AtomicU64]>,
+}
+
+/// The cell's body while it is held.
+struct Held<'a> {
+    body: Body<'a>,
+    resized: OnceCell<Box<[AtomicU64]>>,
+}
+
+impl Home for Held<'_> {
+    #[inline]
+    fn body(&self) -> Body<'_> {
+        self.body
+    }
+
+    fn resize(&self, records: usize) -> Option<Body<'_>> {
+        Some(Body { records: self.resized.get_or_init(|| zeroed(records)), ..self.body })
+    }
 }
 
 /// The parts of a [`Rule`] that a new policy may change, and the salt. Stored with `Release` and
 /// loaded with `Acquire`, so that whoever sees a new part also sees that the word has changed.
 #[derive(Default)]
-struct SharedRule([AtomicU64; 6]);
+struct SharedRule {
+    salt: AtomicU64,
+    words: [AtomicU64; Rule::WORDS],
+}
 
 impl SharedRule {
-    fn store(&self, Rule { limit, bucket, .. }: &Rule, salt: u64) {
-        let Bucket { flow, point, end, .. } = *bucket;
-        let parts = [salt, *limit, flow.whole.into(), flow.fraction, point.into(), end.0];
-        self.0.iter().zip(parts).for_each(|(shared, part)| shared.store(part, Release));
+    fn store(&self, rule: &Rule, salt: u64) {
+        self.salt.store(salt, Release);
+        self.words.iter().zip(rule.to_words()).for_each(|(to, word)| to.store(word, Release));
     }
 
     #[inline]
     fn salt(&self) -> u64 {
-        self.0[0].load(Acquire)
-    }
-
-    #[inline]
-    fn limit(&self) -> u64 {
-        self.0[1].load(Acquire)
-    }
-
-    #[inline]
-    fn bucket(&self, size: u64) -> Bucket {
-        let part = |index: usize| self.0[index].load(Acquire);
-        let flow = Flow { whole: part(2) as u32, fraction: part(3) };
-        Bucket { flow, point: part(4) as u32, size, end: Nanos(part(5)) }
+        self.salt.load(Acquire)
     }
 }
 
@@ -76,7 +87,7 @@ impl Single {
         policy.validate()?;
         let (rule, shared) = (Rule::new(policy), SharedRule::default());
         shared.store(&rule, 0);
-        let guarded = Mutex::new(Guarded { slow: None, rule, policy });
+        let guarded = Mutex::new(Guarded { slow: None, rule, policy, log: Box::default() });
         Ok(Single {
             // Zero is a new cell for every algorithm.
             written: CachePadded::new(Written {
@@ -85,10 +96,11 @@ impl Single {
                 guarded,
             }),
             kind: rule.kind,
+            grid: rule.grid,
             rule: shared,
             clock,
             stamps: Default::default(),
-            records: zeroed(rule.kind.layout().records),
+            records: zeroed(rule.most_records()),
             generations: Generations::default(),
         })
     }
@@ -106,7 +118,7 @@ impl Single {
     #[inline(always)]
     pub(crate) fn attempt<T>(
         &self,
-        variant: Variant,
+        kind: Kind,
         time: impl FnOnce(&Clock) -> Nanos,
         operation: impl FnOnce(Cell<'_>, Nanos) -> Result<T, Retry>,
     ) -> Result<T, Retry> {
@@ -116,11 +128,10 @@ impl Single {
             return Err(Retry::NeedsLock);
         }
         let now = time(&self.clock);
-        let word = Word::shared(&self.written.word, seen, seen ^ self.rule.salt());
-        let limit = self.rule.limit();
-        let bucket = if variant.is_bucket() { self.rule.bucket(limit) } else { Bucket::EMPTY };
-        variant.assert_kind(&self.kind);
-        operation(Cell { kind: &self.kind, limit, bucket, word, body: self.body(), log: None }, now)
+        let word = Word::shared(&self.written.word, seen).meaning(seen ^ self.rule.salt());
+        let part = |index: usize| self.rule.words[index].load(Acquire);
+        let (limit, bucket) = Rule::from_words(kind, part);
+        operation(Cell { kind, grid: &self.grid, limit, bucket, word, body: self.body() }, now)
     }
 
     #[inline]
@@ -128,9 +139,8 @@ impl Single {
         let mut wakes = Wakes::default();
         // Every call on a log comes here, so its clock is read outside the lock.
         let early = self.kind.always_locks().then(|| self.clock.read());
-        let Guarded { slow, rule, .. } = &mut *lock(&self.written.guarded);
-        self.hold(slow, rule, early, |state, now| {
-            state.enter(rule, self.body(), now, &mut wakes, with)
+        self.hold(&mut lock(&self.written.guarded), early, |state, rule, home, now| {
+            state.enter(rule, home, now, &mut wakes, with)
         })
     }
 
@@ -138,10 +148,10 @@ impl Single {
         let mut wakes = Wakes::default();
         let mut guarded = lock(&self.written.guarded);
         guarded.policy.check_change(policy)?;
-        let (old, new) = (guarded.rule, Rule::new(policy));
-        if new != old {
-            self.hold(&mut guarded.slow, &new, None, |state, now| {
-                state.change_rule(&old, &new, self.body(), now, &mut wakes);
+        let new = Rule::new(policy);
+        if new != guarded.rule {
+            self.hold(&mut guarded, None, |state, old, home, now| {
+                state.change_rule(old, &new, home, now, &mut wakes);
                 self.rule.store(&new, self.generations.advance().scattered());
             });
         }
@@ -149,26 +159,34 @@ impl Single {
         Ok(())
     }
 
-    /// Holds the cell for the length of `with`, and for longer in `kept` if it must be.
+    /// Holds the cell for the length of `with`, and for longer if it must be.
     #[inline]
     fn hold<T>(
         &self,
-        kept: &mut Option<Box<SlowState>>,
-        rule: &Rule,
+        Guarded { slow, rule, log, .. }: &mut Guarded,
         reading: Option<Nanos>,
-        with: impl FnOnce(&mut SlowState, Nanos) -> T,
+        with: impl FnOnce(&mut SlowState, &Rule, &dyn Home, Nanos) -> T,
     ) -> T {
-        let (word, salted) = (&self.written.word, |bits| bits ^ self.rule.salt());
+        let (word, is_log) = (&self.written.word, self.kind.always_locks());
         let mut passing = None;
-        let (state, now) = match kept {
+        let (state, now) = match slow {
             Some(state) => (&mut **state, reading.unwrap_or_else(|| self.clock.read())),
-            None => (passing.insert(SlowState::hold(word, salted, 0)), self.clock.read_in_order()),
+            None => {
+                let state = SlowState::new(cell::hold(word) ^ self.rule.salt());
+                (passing.insert(state), self.clock.read_in_order())
+            }
         };
-        let answer = with(state, now);
-        if state.release(rule, word, salted) {
-            *kept = None;
+        let body = if is_log { Body { records: log, ..self.body() } } else { self.body() };
+        let home = Held { body, resized: OnceCell::new() };
+        let answer = with(state, rule, &home, now);
+        if let Some(resized) = home.resized.into_inner() {
+            *log = resized;
+        }
+        if !is_log && state.is_quiet() {
+            cell::release(word, state.word() ^ self.rule.salt());
+            *slow = None;
         } else if let Some(state) = passing {
-            *kept = Some(Box::new(state));
+            *slow = Some(Box::new(state));
         }
         answer
     }

@@ -14,34 +14,27 @@ impl Variant {
     /// Every call on a log takes the lock, so it needs only one.
     const LOG: Variant = Variant(8);
 
-    #[inline]
-    pub(super) fn new(keyed: bool, kind: &Kind) -> Variant {
-        let store = if keyed { Variant::KEYED } else { 0 };
+    pub(super) fn new(keyed: bool, kind: Kind) -> Variant {
         match kind {
-            Kind::TokenBucket => Variant(store),
-            Kind::LeakyBucket => Variant(store + 1),
-            Kind::Window(_) => Variant(store + 2),
-            Kind::WeightedWindow(_) => Variant(store + 3),
-            Kind::SlidingLog(_) => Variant::LOG,
+            Kind::SlidingLog => Variant::LOG,
+            _ => Variant(kind as u8 + u8::from(keyed) * Variant::KEYED),
         }
     }
 
+    #[inline]
     pub(super) fn is_keyed(self) -> bool {
         self.0 & Variant::KEYED != 0
     }
 
-    pub(super) fn is_bucket(self) -> bool {
-        self.0 & 2 == 0
-    }
-
-    pub(super) fn always_locks(self) -> bool {
-        self == Variant::LOG
-    }
-
-    /// Always holds. Where the variant is a constant, the compiler can then drop the other kinds.
-    #[inline(always)]
-    pub(super) fn assert_kind(self, kind: &Kind) {
-        assert!(Variant::new(self.is_keyed(), kind) == self);
+    #[inline]
+    pub(super) fn kind(self) -> Kind {
+        match self.0 & !Variant::KEYED {
+            0 => Kind::TokenBucket,
+            1 => Kind::LeakyBucket,
+            2 => Kind::Window,
+            3 => Kind::WeightedWindow,
+            _ => Kind::SlidingLog,
+        }
     }
 
     /// Calls `verb` in a function of its own, in which this variant is a constant. The arguments come

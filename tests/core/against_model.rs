@@ -189,11 +189,14 @@ impl<'a> Cell<'a> {
     }
 
     fn can_change_to(&self, policy: Policy) -> bool {
-        self.states.iter().cloned().all(|mut model| {
-            let can_follow = !model.has_turn_to_come();
-            model.set_policy(policy);
-            can_follow && model.can_owe(0, REACH)
-        })
+        // Rounding can leave the limiter a turn to come where the model has none.
+        let has_turn_to_come = self.open.iter().any(|open| open.turn > self.clock.now());
+        !(has_turn_to_come && random::is_bucket(policy.algorithm()))
+            && self.states.iter().cloned().all(|mut model| {
+                let can_follow = !model.has_turn_to_come();
+                model.set_policy(policy);
+                can_follow && model.can_owe(0, REACH)
+            })
     }
 
     fn changed_to(&mut self, call: &str, policy: Policy) {

@@ -96,8 +96,8 @@ fn a_refused_or_merely_checked_policy_changes_nothing() {
 
 #[test]
 fn a_new_rate_gives_no_turn_among_the_reservations_that_are_outstanding() {
-    for bucket in ["token-bucket RATE burst 1", "leaky-bucket RATE capacity 500"] {
-        for (rate, spacing) in [("11/s", ms(91)), ("12/s", ms(84))] {
+    for bucket in ["token-bucket RATE burst 1", "leaky-bucket RATE capacity 400"] {
+        for (rate, spacing) in [("11/s", ms(91)), ("1000/s", ms(1))] {
             on(&bucket.replace("RATE", "10/s"), |gate, _| {
                 let reserve = |_| gate.reserve(1, Duration::MAX).unwrap().delay();
                 let mut turns = Vec::from_iter((0..200).map(reserve));

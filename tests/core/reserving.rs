@@ -65,6 +65,18 @@ fn cancelling_after_a_reset_does_not_refund_what_came_since() {
 }
 
 #[test]
+fn a_log_that_shrinks_for_a_reservation_still_makes_it_wait() {
+    on("sliding-log 100/s", |gate, clock| {
+        for _ in 0..100 {
+            clock.advance(ms(1));
+            gate.try_acquire(1).unwrap();
+        }
+        assert_eq!(gate.reserve(100, Duration::MAX).unwrap().delay(), ms(1_000));
+        assert_eq!(gate.reserve(1, Duration::MAX).unwrap().delay(), ms(2_000));
+    });
+}
+
+#[test]
 fn an_owned_reservation_becomes_an_owned_grant() {
     on_every_policy(|gate, _| {
         gate.pause(ms(5));

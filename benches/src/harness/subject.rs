@@ -27,6 +27,7 @@ type Calls = dyn Fn(Range<usize>) -> usize + Sync;
 /// A limiter, set up and ready to be called.
 pub struct Subject {
     calls: Box<Calls>,
+    batch: usize,
     path: Path,
     invariant: Box<dyn Fn()>,
     admitted: usize,
@@ -55,7 +56,23 @@ impl Subject {
             let admitted = numbers.map(|number| usize::from(call(black_box(&state), number)));
             admitted.sum()
         };
-        Self { calls: Box::new(calls), path, invariant: Box::new(|| ()), admitted: 0, denied: 0 }
+        Self::in_batches(path, BATCH, calls)
+    }
+
+    /// `calls` makes `batch` numbered calls at a time, and says how many were admitted.
+    pub(crate) fn in_batches(
+        path: Path,
+        batch: usize,
+        calls: impl Fn(Range<usize>) -> usize + Sync + 'static,
+    ) -> Self {
+        Self {
+            calls: Box::new(calls),
+            batch,
+            path,
+            invariant: Box::new(|| ()),
+            admitted: 0,
+            denied: 0,
+        }
     }
 
     /// Adds an assertion for [`Self::verify`] to run.
@@ -101,7 +118,7 @@ impl Subject {
         run_batch: impl Fn(&Calls, Range<usize>, &mut Lane) + Sync,
     ) -> (f64, Vec<Lane>) {
         let share = calls.div_ceil(threads);
-        let calls = &*self.calls;
+        let (calls, batch) = (&*self.calls, self.batch);
         let cores = core_affinity::get_core_ids().expect("the list of cores");
         let ready = AtomicUsize::new(0);
         let (start, finish) = (OnceLock::new(), CachePadded::new(OnceLock::new()));
@@ -119,9 +136,9 @@ impl Subject {
             }
             start.get_or_init(Instant::now);
             while lane.calls < share && finish.get().is_none() {
-                let (next, count) = (first + lane.calls, BATCH.min(share - lane.calls));
-                run_batch(calls, next..next + count, &mut lane);
-                lane.calls += count;
+                let next = first + lane.calls;
+                run_batch(calls, next..next + batch, &mut lane);
+                lane.calls += batch;
             }
             finish.get_or_init(Instant::now);
             lane
@@ -154,7 +171,7 @@ mod tests {
     #[test]
     fn one_call_off_the_path_fails_the_case() {
         let mut subject = Subject::new(Path::Admit, (), |(), number| number % 1000 != 0);
-        subject.nanos_per_call(1, 1000);
-        assert_eq!(subject.verify().unwrap_err(), "999 calls admitted, 1 denied");
+        subject.nanos_per_call(1, 1024);
+        assert_eq!(subject.verify().unwrap_err(), "1023 calls admitted, 1 denied");
     }
 }

@@ -33,9 +33,10 @@ pub fn flood(report: &mut Report) {
         ],
     );
     let brief = Duration::from_millis(60);
-    let rows: [(&str, bool, &dyn Fn() -> Outcome); 5] = [
+    let rows: [(&str, bool, &dyn Fn() -> Outcome); 6] = [
         ("token bucket, keys owe for an hour", true, &|| ours(Algorithm::TokenBucket, HOUR)),
         ("token bucket, keys owe for 60 ms", true, &|| ours(Algorithm::TokenBucket, brief)),
+        ("sliding window, keys owe for an hour", true, &|| ours(Algorithm::SlidingWindow, HOUR)),
         ("sliding window, keys owe for 60 ms", true, &|| ours(Algorithm::SlidingWindow, brief)),
         ("governor, cleaned up by hand afterwards", false, &governor),
         ("control", false, &control),
@@ -61,7 +62,7 @@ fn ours(algorithm: Algorithm, owed_for: Duration) -> Outcome {
     let clock = ManualClock::new();
     let builder = Keyed::<u64>::builder(policies::per(algorithm, 1, owed_for)).clock(&clock);
     let meter = heap::Meter::start();
-    let table = builder.max_keys(KEYS as usize).build().expect("a valid policy");
+    let table = builder.build().expect("a valid policy");
     let call = |key| table.key(&key).try_acquire(1).is_ok();
     play(&meter, call, |by| clock.advance(by), || ())
 }

@@ -2,20 +2,23 @@
 
 use std::hash::Hash;
 use std::hint::black_box;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use rand::prelude::*;
 use rand_distr::Zipf;
-use ratesluice::{Algorithm, Keyed, Reason};
+use ratesluice::{Algorithm, Keyed, ManualClock, Reason};
 
-use crate::harness::Target::{Faster, Within};
+use crate::harness::Target::Faster;
 use crate::harness::{Case, Layout, Path, Report, Side, Subject, Table, grouped, heap, verdict};
 use crate::peers::{self, nonzero};
 use crate::policies::{self, OWING_BURST, OWING_COST, OWING_PER_SECOND, label};
 
 const THOUSAND: usize = 1_000;
+const IN_CACHE: usize = 131_072;
 const MILLION: usize = 1_000_000;
+const MINUTE: Duration = Duration::from_secs(60);
 const THREADS: &[usize] = &[1, 2];
 
 trait Key: Hash + Eq + Clone + Send + Sync + 'static {
@@ -91,8 +94,7 @@ fn our_table<K: Key>(algorithm: Algorithm, traffic: Traffic, keys: usize) -> Key
         Traffic::Spent => (policies::tight(algorithm), policies::tight(algorithm).limit()),
         Traffic::NeverOwing => (policies::roomy(algorithm), 1),
     };
-    let builder = Keyed::<K>::builder(policy).max_keys(2 * MILLION);
-    let table = builder.build().expect("a valid policy");
+    let table = Keyed::<K>::new(policy);
     for key in (0..keys).map(K::numbered) {
         table.key(&key).try_acquire(first_cost).expect("a new key");
     }
@@ -144,7 +146,7 @@ fn name<K: Key>(keys: usize) -> String {
 fn bucket<K: Key>(keys: usize) -> Case {
     let sides = [
         ours::<K>(Algorithm::TokenBucket, Traffic::Uniform, keys),
-        governor::<K>(Traffic::Uniform, keys).targets(&[Faster(1.2); 2]),
+        governor::<K>(Traffic::Uniform, keys).targets(&[Faster(1.5); 2]),
     ];
     Case::new(name::<K>(keys), THREADS, sides).visiting(keys)
 }
@@ -152,9 +154,67 @@ fn bucket<K: Key>(keys: usize) -> Case {
 fn window<K: Key>(keys: usize) -> Case {
     let sides = [
         ours::<K>(Algorithm::SlidingWindow, Traffic::Uniform, keys),
-        ours::<K>(Algorithm::TokenBucket, Traffic::Uniform, keys).targets(&[Within(2.0); 2]),
+        governor::<K>(Traffic::Uniform, keys).targets(&[Faster(1.3); 2]),
     ];
     Case::new(name::<K>(keys), THREADS, sides).visiting(keys)
+}
+
+/// Real clients come back seconds later, and so turn their window over on every call.
+fn new_slots(keys: usize, target: f64) -> Case {
+    let ours = Side::new("our sliding window", move || {
+        let clock = ManualClock::new();
+        let builder = Keyed::<u64>::builder(policies::per(Algorithm::SlidingWindow, 30, MINUTE));
+        let table = builder.clock(&clock).build().expect("a valid policy");
+        let mut callers = Vec::from_iter(0..keys as u64);
+        callers.shuffle(&mut SmallRng::seed_from_u64(1));
+        let next = Turns::default();
+        let call = move |table: &Keyed<u64>, _| {
+            let caller = next.of(keys);
+            if caller == 0 {
+                clock.advance(MINUTE / 5 + Duration::from_millis(1));
+            }
+            try_acquire(table, &callers[caller])
+        };
+        assert!((0..10 * keys).all(|number| call(&table, number)));
+        Subject::new(Path::Admit, table, call)
+    });
+    let sides = [ours, governor::<u64>(Traffic::Uniform, keys).targets(&[Faster(target)])];
+    Case::new(name::<u64>(keys), &[1], sides).visiting(keys)
+}
+
+/// Counts round and round, on one thread, with no locked instruction to be timed.
+#[derive(Default)]
+struct Turns(AtomicUsize);
+
+impl Turns {
+    fn of(&self, count: usize) -> usize {
+        let turn = self.0.load(Relaxed);
+        self.0.store(if turn + 1 == count { 0 } else { turn + 1 }, Relaxed);
+        turn
+    }
+}
+
+/// Times `call` on keys that are all new. After `keys` of them, it goes on in a new table.
+fn filling<L: 'static>(
+    keys: usize,
+    new: impl Fn() -> L + Sync + 'static,
+    call: fn(&L, &u64) -> bool,
+) -> Subject {
+    Subject::in_batches(Path::Admit, keys, move |numbers| {
+        let table = new();
+        numbers.filter(|&key| call(&table, &(key as u64))).count()
+    })
+}
+
+fn first_calls(algorithm: Algorithm, keys: usize) -> Case {
+    let policy = policies::per(algorithm, 30, policies::HOUR);
+    let ours = Side::new("ours", move || filling(keys, move || Keyed::new(policy), try_acquire));
+    let governor = Side::new("governor", move || {
+        let new = || RateLimiter::keyed(Quota::per_hour(nonzero(30)));
+        filling(keys, new, |table, key| table.check_key(key).is_ok())
+    });
+    let name = format!("{}, {}", label(algorithm), name::<u64>(keys));
+    Case::new(name, &[1], [ours, governor.targets(&[Faster(1.0)])])
 }
 
 fn other_traffic(what: &str, traffic: Traffic, keys: usize) -> Case {
@@ -193,26 +253,43 @@ pub fn tables() -> Vec<Table> {
         Table {
             title: "Keyed token bucket",
             caption: "Admitted calls on known keys, in random order. A string key is 32 bytes.",
-            layout: Layout::RatiosWithMean(2.0),
-            budget: Duration::from_millis(2000),
+            layout: Layout::RatiosWithMean(2.2),
+            budget: Duration::from_millis(4000),
             cases: vec![
                 bucket::<u64>(THOUSAND),
                 bucket::<String>(THOUSAND),
+                bucket::<u64>(IN_CACHE),
                 bucket::<u64>(MILLION),
                 bucket::<String>(MILLION),
+                bucket::<u64>(8 * MILLION),
             ],
         },
         Table {
             title: "Keyed sliding window",
-            caption: "The same calls, on a window of 60 slots.",
+            caption: "The same calls, on a window of 60 slots. They all fall in one.",
             layout: Layout::Ratios,
             budget: Duration::from_millis(1200),
-            cases: vec![
-                window::<u64>(THOUSAND),
-                window::<String>(THOUSAND),
-                window::<u64>(MILLION),
-                window::<String>(MILLION),
-            ],
+            cases: vec![window::<u64>(THOUSAND), window::<u64>(IN_CACHE), window::<u64>(MILLION)],
+        },
+        Table {
+            title: "Keyed sliding window, each call in a new slot",
+            caption: "`30/min`, and each key calls every 12 s of a manual clock. Governor's keys are as above.",
+            layout: Layout::Ratios,
+            budget: Duration::from_millis(800),
+            cases: vec![new_slots(THOUSAND, 0.8), new_slots(IN_CACHE, 0.6)],
+        },
+        Table {
+            title: "A key's first call",
+            caption: "Each table fills from empty, and is then dropped.",
+            layout: Layout::Ratios,
+            budget: Duration::from_millis(4000),
+            cases: [10 * THOUSAND, MILLION]
+                .into_iter()
+                .flat_map(|keys| {
+                    [Algorithm::TokenBucket, Algorithm::SlidingWindow]
+                        .map(|algorithm| first_calls(algorithm, keys))
+                })
+                .collect(),
         },
         Table {
             title: "Other traffic",
@@ -254,7 +331,7 @@ pub fn memory(report: &mut Report) {
 fn our_memory<K: Key>(report: &mut Report, algorithm: Algorithm) {
     let is_bucket = matches!(algorithm, Algorithm::TokenBucket | Algorithm::LeakyBucket);
     let name = format!("{}, {} keys", label(algorithm), K::NAME);
-    memory_row(report, &name, is_bucket.then_some(40.0), || {
+    memory_row(report, &name, Some(if is_bucket { 40.0 } else { 48.0 }), || {
         let table = our_table::<K>(algorithm, Traffic::Uniform, MILLION);
         assert_eq!(table.len(), MILLION, "keys that owe");
         table

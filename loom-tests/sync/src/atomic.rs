@@ -168,6 +168,13 @@ impl AtomicU64 {
         old
     }
 
+    #[track_caller]
+    pub fn fetch_or(&self, value: u64, order: Ordering) -> u64 {
+        let old = self.word.fetch_or(value, weakened(order));
+        self.wrote(old | value);
+        old
+    }
+
     /// So that a split operation fails by its gap alone, and not by a stale value.
     fn load_newest(&self) -> u64 {
         let value = self.word.fetch_add(0, Ordering::Acquire);

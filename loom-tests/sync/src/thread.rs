@@ -14,6 +14,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::time::Duration;
 
 use loom::sync::atomic::AtomicBool;
+pub use loom::thread::yield_now;
 pub use std::thread::AccessError;
 
 use crate::statics::Locals;

@@ -1,37 +1,38 @@
-//! The table of keys. Under loom a leaf is rebuilt for its third key, and split if `max_keys` allows.
+//! The table of keys. Under loom it is rebuilt for its third key, and split for its fifth.
 
 use loom_sync::Fault::{NoSecondLook, Relaxed, SplitCas, SplitSwap};
 use ratesluice_loom::ManualClock;
 
-use crate::model::{HOLD, Model, OVER_ADMITTED, UNORDERED, outcomes};
+use crate::model::{HOLD, Model, OVER_ADMITTED, outcomes};
 use crate::race::{NO_SUCH_ORDER, Race};
-use crate::script::Call::*;
+use crate::script::Call::{self, *};
 use crate::script::keyed;
 
+const ENTRY: &str = "keys/entry.rs";
 const TABLE: &str = "keys/table.rs";
 
 const BUCKET: &str = "token-bucket 1/s burst 2";
-/// Values of `max_keys`.
-const GROWS: usize = 4;
-const SPLITS: usize = 100;
+/// A `max_keys` that turns no one away.
+const ROOMY: usize = 100;
+/// Keys 0 to 3, which fill the largest table.
+const FOUR_KEYS: &[Call] =
+    &[Advance(5000), Take(1), Key(1), Take(1), Key(2), Take(1), Key(3), Take(1)];
 
 /// A cell is moved or forgotten with a load and a store, so a decision can fall between the two.
 fn catching_a_split_removal(preemptions: usize) -> Model {
-    Model::with_preemptions(preemptions).catches(SplitCas(TABLE), OVER_ADMITTED)
+    Model::with_preemptions(preemptions).catches(SplitCas(ENTRY), OVER_ADMITTED)
 }
 
 #[test]
-fn the_third_key_grows_or_splits_the_table() {
+fn the_third_key_grows_the_table_and_the_fifth_splits_it() {
     outcomes(None, None, || {
-        let bytes = |max_keys, count| {
-            let keys = keyed(BUCKET, max_keys, &ManualClock::new());
-            (0..count).for_each(|key| assert!(keys.key(&key).try_acquire(1).is_ok()));
+        let keys = keyed(BUCKET, ROOMY, &ManualClock::new());
+        let bytes = [0, 1, 2, 3, 4].map(|key| {
+            keys.key(&key).try_acquire(1).unwrap();
             keys.memory_bytes()
-        };
-        assert_eq!(bytes(GROWS, 1), bytes(GROWS, 2));
-        assert!(bytes(GROWS, 3) > bytes(GROWS, 2));
-        // A second leaf costs more than a larger table does.
-        assert!(bytes(SPLITS, 3) - bytes(GROWS, 3) > bytes(GROWS, 3) - bytes(GROWS, 2));
+        });
+        assert!(bytes[0] == bytes[1] && bytes[1] < bytes[2] && bytes[2] == bytes[3]);
+        assert!(bytes[4] - bytes[3] > bytes[2] - bytes[1]);
     });
 }
 
@@ -39,7 +40,7 @@ fn the_third_key_grows_or_splits_the_table() {
 fn two_first_calls() {
     let model = Model::exhaustive().catches(NoSecondLook(TABLE), OVER_ADMITTED);
     Race::on(BUCKET)
-        .keyed(GROWS)
+        .keyed(ROOMY)
         .after(&[Key(1), Take(1)])
         .thread(&[Take(1)])
         .thread(&[Take(2)])
@@ -49,7 +50,7 @@ fn two_first_calls() {
 #[test]
 fn two_first_calls_on_an_empty_table() {
     Race::on("fixed-window 2/2s")
-        .keyed(GROWS)
+        .keyed(ROOMY)
         .after(&[Advance(2000)])
         .thread(&[Take(1)])
         .thread(&[Take(2)])
@@ -60,32 +61,31 @@ fn two_first_calls_on_an_empty_table() {
 #[test]
 fn two_first_calls_under_an_own_policy() {
     Race::on(BUCKET)
-        .keyed(GROWS)
+        .keyed(ROOMY)
         .after(&[SetOwnPolicy("token-bucket 1/s burst 1"), Key(1), Take(1)])
         .thread(&[Take(1)])
-        .thread(&[Take(1)])
-        .check(1..=1, Model::with_preemptions(3).catches(Relaxed(TABLE), UNORDERED));
+        .thread(&[Peek(2), Take(1)])
+        .check(1..=1, Model::with_preemptions(3).catches(Relaxed(TABLE), NO_SUCH_ORDER));
 }
 
 #[test]
 fn growth_racing_a_decision() {
     Race::on(BUCKET)
-        .keyed(GROWS)
+        .keyed(ROOMY)
         .after(&[Take(1), Key(1), Take(1)])
         .thread(&[Key(2), Take(1)])
         .thread(&[Take(1), Take(1)])
         .check(1..=1, catching_a_split_removal(3));
 }
 
-/// The ring may be copied with its turnover half done.
 #[test]
-fn growth_racing_a_turnover() {
+fn growth_racing_a_packed_turnover() {
     Race::on("sliding-window 3/2s slots 2")
-        .keyed(GROWS)
-        .after(&[Take(1), Key(1), Take(1), Advance(1500)])
+        .keyed(ROOMY)
+        .after(&[Take(1), Key(1), Take(1), Advance(2500)])
         .thread(&[Key(2), Take(1)])
         .thread(&[Take(1)])
-        .check(2..=2, catching_a_split_removal(2));
+        .check(3..=3, catching_a_split_removal(2));
 }
 
 /// One call misses the key just before another stores it, and looks again in the next table while
@@ -93,7 +93,7 @@ fn growth_racing_a_turnover() {
 #[test]
 fn growth_racing_a_call_that_missed_its_key() {
     Race::on(BUCKET)
-        .keyed(GROWS)
+        .keyed(ROOMY)
         .after(&[Key(1), Take(1)])
         .thread(&[Take(1), Take(1)])
         .thread(&[Take(1), Key(2), Take(1)])
@@ -103,36 +103,32 @@ fn growth_racing_a_call_that_missed_its_key() {
 #[test]
 fn split_racing_a_decision() {
     Race::on(BUCKET)
-        .keyed(SPLITS)
-        .after(&[Take(1), Key(1), Take(1)])
-        .thread(&[Key(2), Take(1)])
+        .keyed(ROOMY)
+        .after(FOUR_KEYS)
+        .thread(&[Key(4), Take(1)])
         .thread(&[Take(1), Take(1)])
         .check(1..=1, catching_a_split_removal(2));
 }
 
-/// The reservation may find the old leaf's table gone before it has read the clock.
 #[test]
 fn split_racing_a_reservation() {
     Race::on(BUCKET)
-        .keyed(SPLITS)
-        .after(&[Advance(5000), Take(1), Key(1), Take(1)])
-        .thread(&[Key(2), Take(1)])
+        .keyed(ROOMY)
+        .after(FOUR_KEYS)
+        .thread(&[Key(4), Take(1)])
         .thread(&[Reserve(1)])
         .check(1..=1, catching_a_split_removal(2));
 }
 
-/// One of them may wait for the lock of a leaf that has become a branch.
+/// One of them may wait for the lock of a shard that is no longer its key's.
 #[test]
 fn split_racing_two_first_calls() {
     Race::on(BUCKET)
-        .keyed(SPLITS)
-        .after(&[Key(1), Take(1), Key(2), Take(1)])
+        .keyed(ROOMY)
+        .after(&[Key(1), Take(1), Key(2), Take(1), Key(3), Take(1), Key(4), Take(1)])
         .thread(&[Take(1)])
         .thread(&[Take(2)])
-        .check(
-            2..=2,
-            Model::with_preemptions(2).catches(NoSecondLook("keys/leaf.rs"), OVER_ADMITTED),
-        );
+        .check(2..=2, Model::with_preemptions(2).catches(NoSecondLook(TABLE), OVER_ADMITTED));
 }
 
 /// There is room for one key. Key 0 owes nothing, so whichever calls first gets it.
@@ -144,16 +140,27 @@ fn reuse_racing_the_idle_key() {
         .thread(&[Key(1), Take(1), Key(0), Take(2)])
         .thread(&[Take(2)])
         .with_any_wait()
-        .check(0..=2, Model::with_preemptions(3).catches(SplitCas(TABLE), NO_SUCH_ORDER));
+        .check(0..=2, Model::with_preemptions(2).catches(SplitCas(ENTRY), NO_SUCH_ORDER));
 }
 
 /// After a split, a decision on one key also clears out the idle ones.
 #[test]
 fn tidying_racing_the_idle_key() {
     Race::on(BUCKET)
-        .keyed(SPLITS)
-        .after(&[Take(1), Key(1), Take(1), Key(2), Take(1), Advance(1000)])
-        .thread(&[Key(1), Take(1), Take(1)])
+        .keyed(ROOMY)
+        .after(&[
+            Take(1),
+            Key(1),
+            Take(1),
+            Key(2),
+            Take(1),
+            Key(3),
+            Take(1),
+            Key(4),
+            Take(1),
+            Advance(1000),
+        ])
+        .thread(&[Key(1), Take(1)])
         .thread(&[Take(1)])
         .check(2..=2, catching_a_split_removal(2));
 }
@@ -169,32 +176,33 @@ fn full_table() {
         .check(1..=1, catching_a_split_removal(2));
 }
 
-/// Key 0 is forgotten at 1 s, and comes back on a core that reads 0.5 s.
+/// Key 0 is evicted at 4 s, and comes back on cores that read 3 s.
 #[test]
 fn reuse_with_a_stale_clock() {
-    Race::on("token-bucket 1/s burst 1")
-        .keyed(GROWS)
-        .after(&[Take(1), Key(1), Take(1), Advance(1000)])
-        .thread(&[Key(2), Take(1)])
-        .thread(&[Lag(500), Take(1), Lag(0), Advance(500), Take(1)])
-        .check(1..=1, catching_a_split_removal(2));
+    Race::on("token-bucket 1/s burst 4")
+        .keyed(1)
+        .after(&[Take(4), Advance(4000), Key(1), Keep(1), Settle(0)])
+        .thread(&[Lag(1000), Take(1), Take(2)])
+        .thread(&[Lag(1000), Take(2)])
+        .with_any_wait()
+        .check(4..=4, Model::with_preemptions(2).catches_split_commit());
 }
 
 #[test]
 fn table_policy_racing_a_decision() {
     Race::on(BUCKET)
-        .keyed(GROWS)
+        .keyed(ROOMY)
         .after(&[Advance(1000), Take(1)])
         .thread(&[SetPolicy("token-bucket 8/s burst 4")])
         .thread(&[Take(1), Take(1)])
-        .check(3..=3, catching_a_split_removal(3));
+        .check(3..=3, Model::with_preemptions(3).catches(SplitSwap(HOLD), OVER_ADMITTED));
 }
 
 #[test]
 fn own_policy_racing_a_decision() {
     let model = Model::with_preemptions(3).catches(SplitSwap(HOLD), OVER_ADMITTED);
     Race::on(BUCKET)
-        .keyed(GROWS)
+        .keyed(ROOMY)
         .after(&[Advance(1000), Take(1)])
         .thread(&[SetOwnPolicy("token-bucket 8/s burst 4")])
         .thread(&[Take(1), Take(1)])

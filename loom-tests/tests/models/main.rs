@@ -2,11 +2,12 @@
 
 mod model;
 mod race;
+mod reclaiming;
 mod script;
 
 mod buckets;
 mod corrections;
-mod hazards;
+mod key_forms;
 mod keys;
 mod policy_changes;
 mod queue;

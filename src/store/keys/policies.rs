@@ -1,150 +1,115 @@
 //! The store's policy, the keys that have their own, and what changing either makes void.
 //!
-//! These locks are taken last: under a leaf's, never around one.
+//! These locks are taken last: under a shard's, never around one.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
-use super::{Fingerprint, Keys};
+use super::fingerprint::Fingerprint;
 use crate::algorithm::Rule;
-use crate::cell::Wakes;
-use crate::policy::{Policy, PolicyError};
-use crate::store::generation::Generation;
+use crate::policy::Policy;
+use crate::store::generation::{Generation, Generations};
 use crate::sync::{Acquire, AtomicU64, Mutex, Release, lock};
 use crate::units::Nanos;
 
+/// With more keys than this to tell apart, the older reservations of all keys are void.
+const MOST_VOIDED_KEYS: usize = 1024;
+
 pub(super) struct Policies {
     common: Mutex<(Policy, Rule)>,
-    own: Mutex<HashMap<Fingerprint, Policy>>,
+    /// A tree, which never stalls to grow.
+    own: Mutex<BTreeMap<Fingerprint, Policy>>,
     /// The length of `own`, so that first calls need not share its lock while it is empty.
     own_count: AtomicU64,
+    pub(super) generations: Generations,
     voids: Mutex<Voids>,
 }
 
-/// Which reservations can no longer be cancelled.
+/// The generations before which a bucket's reservations can no longer be cancelled.
 #[derive(Default)]
 struct Voids {
-    /// Those of every key under the store's policy, from before this era.
     all: Generation,
-    /// One key's, from before an era. The note is kept until the last of their turns has come.
+    /// For the keys under the store's policy.
+    common: Generation,
+    /// Each is kept until the last of the key's turns has come.
     by_key: HashMap<Fingerprint, (Generation, Nanos)>,
 }
 
 impl Policies {
+    /// With its share of a node that is two thirds full.
+    pub(super) const OWN_POLICY_BYTES: usize = size_of::<(Fingerprint, Policy)>() * 3 / 2;
+
     pub(super) fn new(policy: Policy) -> Policies {
         Policies {
             common: Mutex::new((policy, Rule::new(policy))),
             own: Mutex::default(),
             own_count: AtomicU64::new(0),
+            generations: Generations::default(),
             voids: Mutex::default(),
         }
+    }
+
+    pub(super) fn policy(&self) -> Policy {
+        lock(&self.common).0
     }
 
     pub(super) fn rule(&self) -> Rule {
         lock(&self.common).1
     }
 
+    pub(super) fn set_policy(&self, policy: Policy) {
+        *lock(&self.common) = (policy, Rule::new(policy));
+    }
+
     #[inline]
-    fn own_policy(&self, key: Fingerprint) -> Option<Policy> {
+    pub(super) fn own_rule(&self, key: Fingerprint) -> Option<Box<Rule>> {
+        self.own_policy(key).map(|policy| Box::new(Rule::new(policy)))
+    }
+
+    #[inline]
+    pub(super) fn own_policy(&self, key: Fingerprint) -> Option<Policy> {
         if self.own_count.load(Acquire) == 0 { None } else { lock(&self.own).get(&key).copied() }
     }
 
-    #[inline]
-    pub(super) fn own_rule(&self, key: Fingerprint) -> Option<Rule> {
-        self.own_policy(key).map(Rule::new)
-    }
-
-    fn set_own(&self, key: Fingerprint, policy: Option<Policy>) {
+    /// Returns the one that the key had.
+    pub(super) fn set_own_policy(
+        &self,
+        key: Fingerprint,
+        policy: Option<Policy>,
+    ) -> Option<Policy> {
         let mut own = lock(&self.own);
-        match policy {
+        let old = match policy {
             Some(policy) => own.insert(key, policy),
             None => own.remove(&key),
         };
-        if own.capacity() > 8 * own.len() {
-            own.shrink_to_fit();
-        }
         self.own_count.store(own.len() as u64, Release);
+        old
     }
 
-    pub(super) fn heap_bytes(&self) -> usize {
-        let own = lock(&self.own).capacity() * size_of::<(Fingerprint, Policy)>();
-        own + lock(&self.voids).by_key.capacity() * size_of::<(Fingerprint, Generation, Nanos)>()
-    }
-}
-
-impl Keys {
-    pub(crate) fn policy(&self) -> Policy {
-        lock(&self.policies.common).0
-    }
-
-    pub(crate) fn policy_of(&self, key: Fingerprint) -> Policy {
-        self.policies.own_policy(key).unwrap_or_else(|| self.policy())
-    }
-
-    pub(crate) fn set_policy(&self, policy: Policy) -> Result<(), PolicyError> {
-        self.policy().check_change(policy)?;
-        *lock(&self.policies.common) = (policy, Rule::new(policy));
-        self.root.for_each_leaf(&mut |node, leaf, wakes| {
-            if leaf.table.as_ref().is_some_and(|table| table.rule != self.policies.rule()) {
-                self.rebuild(node, leaf, 1, wakes);
-            }
-        });
-        Ok(())
-    }
-
-    /// Gives a key its own policy, or with `None` the store's again. The policy has been checked.
-    pub(crate) fn set_own_policy(&self, key: Fingerprint, policy: Option<Policy>) {
-        let mut wakes = Wakes::default();
-        let (node, mut leaf) = loop {
-            let (node, mut leaf) = self.root.lock_leaf_of(key);
-            if leaf.index_of(key).is_some() {
-                self.make_space(node, &mut leaf, &mut wakes);
-            }
-            if !node.is_split() {
-                break (node, leaf);
-            }
-        };
-        self.policies.set_own(key, policy);
-        let Some(index) = leaf.index_of(key) else { return };
-        let (table, own) = (leaf.table().clone(), policy.map(Rule::new));
-        if table.own_rule(index) != own.as_ref() {
-            // An entry's rule never changes, so the cell moves to another.
-            let mut state =
-                leaf.take_hold(index).unwrap_or_else(|| leaf.new_hold(index, self).into());
-            let (rule, body) = (table.rule(index), table.body(index));
-            let turns_until =
-                state.enter(rule, body, self.now(), &mut wakes, |cell| cell.turns_until());
-            leaf.receive(&table, (index, key), Some(state), own, self, &mut wakes);
-            leaf.keys -= 1;
-            self.void(key, turns_until);
-            node.note_churn();
-        }
-    }
-
-    /// Begins a new era, under the key's lock. If it has turns to come before `turns_until`, they
-    /// can no longer be cancelled.
-    pub(crate) fn void(&self, key: Fingerprint, turns_until: Option<Nanos>) {
-        let era = self.generations.advance();
+    /// Begins a new generation, under the key's lock. If it has turns to come, they are void.
+    pub(super) fn void(&self, key: Fingerprint, now: Nanos, turns_until: Option<Nanos>) {
+        let generation = self.generations.advance();
         let Some(until) = turns_until else { return };
-        let (by_key, now) = (&mut lock(&self.policies.voids).by_key, self.clock.read());
-        if by_key.len() == by_key.capacity() {
+        let Voids { all, by_key, .. } = &mut *lock(&self.voids);
+        if by_key.len() >= MOST_VOIDED_KEYS {
             by_key.retain(|_, &mut (_, until)| until > now);
-            // Room for as many again, so that this search stays rare.
-            by_key.shrink_to_fit();
-            by_key.reserve(by_key.len());
+            if by_key.len() >= MOST_VOIDED_KEYS / 2 {
+                (*all, *by_key) = (self.generations.current(), HashMap::new());
+            }
         }
         let earlier = by_key.get(&key).map_or(Nanos::ZERO, |&(_, until)| until);
-        by_key.insert(key, (era, until.max(earlier)));
+        by_key.insert(key, (generation, until.max(earlier)));
     }
 
-    pub(super) fn void_all(&self) {
-        let mut voids = lock(&self.policies.voids);
-        voids.all = self.generations.advance();
+    pub(super) fn void_common(&self) {
+        let mut voids = lock(&self.voids);
+        voids.common = self.generations.advance();
     }
 
-    pub(crate) fn voided_since(&self, key: Fingerprint, era: Generation) -> bool {
-        let follows_the_store = self.policies.own_policy(key).is_none();
-        let voids = lock(&self.policies.voids);
-        (follows_the_store && voids.all > era)
-            || voids.by_key.get(&key).is_some_and(|&(voided, _)| voided > era)
+    pub(super) fn voided_since(&self, key: Fingerprint, generation: Generation) -> bool {
+        let follows_the_store = self.own_policy(key).is_none();
+        let voids = lock(&self.voids);
+        voids.all > generation
+            || (follows_the_store && voids.common > generation)
+            || voids.by_key.get(&key).is_some_and(|&(voided, _)| voided > generation)
     }
 }

@@ -1,193 +1,119 @@
-//! How much room the keys get, and how a leaf makes more.
+//! What a full store does with a new key.
 //!
-//! The store may hold one and a half times `max_keys`, and each leaf its even share of that. No
-//! count is shared between leaves. The slack covers the keys that have gone idle since a full leaf
-//! last looked (three 32nds of it at most), and chance: no share is so small that a keyed hash overfills
-//! it more often than once in 10^9.
+//! It sweeps the next shards in turn, until it has seen a thousand keys or all of them. Fingerprints
+//! are random, so those stand for the whole store. If that makes no room, new keys are refused at once
+//! until a 64th of that sample has gone idle. The chance that a 16th of the store is idle by then, and
+//! so that fewer than `max_keys` owe, is below 10^-9.
+//!
+//! All that is kept here is hints, so it is `Relaxed`. A race costs one more search.
 
-use std::sync::Arc;
+use crossbeam_utils::CachePadded;
 
-use super::leaf::{Leaf, Node};
-use super::table::Table;
-use super::{Fingerprint, Keys, TINY};
-use crate::algorithm::Rule;
-use crate::cell::SlowState;
-use crate::cell::Wakes;
+use super::fingerprint::Fingerprint;
+use super::tidy::Tidier;
+use super::visit::Shards;
 use crate::denied::{Denied, Reason};
-use crate::policy::PolicyError;
-use crate::sync::Relaxed;
+use crate::sync::{AtomicU64, Relaxed};
 use crate::units::Nanos;
 
-/// What the default `max_keys` fits in.
-const DEFAULT_BYTES: usize = 256 << 20;
-/// A log's first four entries, and the pointer to its hold.
-const LOG_BYTES: usize = 4 * 16 + 8;
-const LEAST_SHARE: usize = if TINY { 4 } else { 576 };
-const MOST_CHILDREN: usize = if TINY { 2 } else { 32 };
-/// A leaf is split when it is rebuilt with this many keys, or bytes: moving more would be a stall.
-const LEAF_KEYS: usize = if TINY { 2 } else { 5000 };
-const LEAF_BYTES: usize = 128 << 10;
-/// Up to this many keys the root keeps the idle ones too, so that they stay lock-free.
-const ROOT_KEYS: usize = 2048;
-/// A child's table is no smaller than this, or keys that never owe for long would keep rebuilding it.
-const LEAST_CHILD_BYTES: usize = if TINY { 0 } else { 4 << 10 };
+const SAMPLE: usize = 1024;
 
-pub(super) struct Sizes {
-    pub(super) max_keys: usize,
-    entry_bytes: usize,
-    leaf_keys: usize,
+#[derive(Default)]
+pub(super) struct Room {
+    /// Where the next search begins.
+    next: AtomicU64,
+    /// When it is worth making.
+    search_at: AtomicU64,
+    /// The key that goes idle then. If it is used again, the time no longer holds.
+    awaited: AtomicU64,
+    /// Nor does it after this many credits and the like. Zero until the first search.
+    patience: AtomicU64,
+    churn: CachePadded<AtomicU64>,
+    pub(super) turned_away: CachePadded<AtomicU64>,
 }
 
-impl Sizes {
-    pub(super) fn new(rule: &Rule, max_keys: Option<usize>) -> Result<Sizes, PolicyError> {
-        if max_keys == Some(0) {
-            return Err(PolicyError::new("max_keys is 0, and must be at least 1"));
-        }
-        let held_bytes =
-            if rule.kind.always_locks() { size_of::<SlowState>() + LOG_BYTES } else { 0 };
-        let bytes = Table::entry_bytes(rule.kind.layout()) + held_bytes;
-        Ok(Sizes {
-            // At its quota a table has two entries for each of `max_keys`. The trie takes up to 4%.
-            max_keys: max_keys.unwrap_or(DEFAULT_BYTES / 100 * 96 / (2 * bytes)),
-            leaf_keys: (LEAF_BYTES / bytes).clamp(2, LEAF_KEYS),
-            entry_bytes: bytes,
-        })
-    }
-
-    pub(super) fn quota(&self) -> usize {
-        self.max_keys.saturating_add(self.max_keys / 2)
-    }
-
-    /// A table starts 45% full, which keeps a bucket under 36 bytes, and is rebuilt at 75%.
-    pub(super) fn capacity(&self, keys: usize, depth: u32, quota: usize) -> usize {
-        let least = match depth {
-            // A small root can afford to be sparse, which makes most keys a hit in their first group.
-            0 if !TINY => (4 * keys).min(LEAF_BYTES / self.entry_bytes),
-            _ => LEAST_CHILD_BYTES / self.entry_bytes,
-        };
-        let roomy = (keys * 100 / 45 + 3).max(least);
-        if keys < quota {
-            roomy.min((quota / 3).saturating_mul(4).saturating_add(4))
-        } else {
-            roomy
-        }
-    }
-}
-
-fn has_space(leaf: &Leaf) -> bool {
-    (leaf.filled + 1) * 4 <= leaf.capacity() * 3
-}
-
-impl Keys {
-    /// A credit can make a key idle sooner than its leaf expects.
-    pub(crate) fn note_credit(&self, key: Fingerprint) {
-        self.root.leaf_of(key).note_churn();
-    }
-
-    /// Whether the leaf may take another key. A full leaf searches for idle keys only when a 32nd
-    /// of it may have become so, and refuses at once in between.
+impl Room {
+    /// Notes something that can make a key idle sooner than was expected.
     #[inline]
-    pub(super) fn check_quota(
-        &self,
-        node: &Node,
-        leaf: &mut Leaf,
-        now: Nanos,
-        wakes: &mut Wakes,
-    ) -> Result<(), Denied> {
-        if leaf.keys < node.quota { Ok(()) } else { self.sweep_full(node, leaf, now, wakes) }
+    pub(super) fn note_churn(&self) {
+        let patience = self.patience.load(Relaxed);
+        if patience > 0 && self.churn.load(Relaxed) < patience {
+            self.churn.fetch_add(1, Relaxed);
+        }
     }
 
-    fn sweep_full(
-        &self,
-        node: &Node,
-        leaf: &mut Leaf,
-        now: Nanos,
-        wakes: &mut Wakes,
-    ) -> Result<(), Denied> {
-        let few = node.quota / 32;
-        // A leaf that was forced far past its quota is not helped by a few credits.
-        let churned = node.churn.load(Relaxed) > (1 + few + (leaf.keys - node.quota) / 2) as u64;
-        let awaited = leaf.awaited.and_then(|key| leaf.index_of(key));
-        let put_off =
-            awaited.is_some_and(|index| leaf.idle_at(index, self, wakes).0 > leaf.sweep_at);
-        if now >= leaf.sweep_at || churned || put_off {
-            node.churn.store(1, Relaxed);
-            let mut owing = Vec::with_capacity(leaf.keys);
-            leaf.forget_idle(now, self, wakes, |at, key| owing.push((at, key)));
-            if let Some(to_wait_for) = (leaf.keys + few).checked_sub(node.quota) {
-                let (at, key) = *owing.select_nth_unstable_by_key(to_wait_for, |&(at, _)| at).1;
-                (leaf.sweep_at, leaf.awaited) = (at, Some(key));
+    pub(super) fn forget(&self) {
+        self.search_at.store(0, Relaxed);
+    }
+
+    /// Makes room for a new key, and returns how many may be stored with it. A store that was forced
+    /// far past its bound cannot be swept in one call, but takes a key in place of several.
+    pub(super) fn make(&self, all: &Shards, tidier: &Tidier) -> Result<usize, Denied> {
+        let (now, mut search_at) = (all.clock.read(), Nanos(self.search_at.load(Relaxed)));
+        if now >= search_at
+            || self.churn.load(Relaxed) >= self.patience.load(Relaxed)
+            || self.is_put_off(all, tidier, search_at)
+        {
+            match self.search(all, tidier) {
+                Ok(most) => return Ok(most),
+                Err(idle_at) => search_at = idle_at,
             }
         }
-        if leaf.keys < node.quota {
-            return Ok(());
-        }
-        let wait = (leaf.sweep_at < Nanos::MAX).then(|| (leaf.sweep_at - now).max(Nanos(1)).into());
+        let wait = (search_at < Nanos::MAX).then(|| (search_at - now).max(Nanos(1)).into());
         Err(Denied::new(Reason::TooManyKeys, wait))
     }
 
-    /// Leaves an empty entry in the leaf, or splits it.
-    #[inline]
-    pub(super) fn make_space(&self, node: &Node, leaf: &mut Leaf, wakes: &mut Wakes) {
-        if !has_space(leaf) {
-            self.regrow(node, leaf, wakes);
-        }
+    fn is_put_off(&self, all: &Shards, tidier: &Tidier, search_at: Nanos) -> bool {
+        let key = Fingerprint(self.awaited.load(Relaxed));
+        let idle_at = all.idle_at(key).or_else(|| {
+            tidier.visit(all, key, |visit| Some(visit.idle_at(key, visit.find(key).ok()?).0))
+        });
+        idle_at.is_some_and(|at| at > search_at)
     }
 
-    fn regrow(&self, node: &Node, leaf: &mut Leaf, wakes: &mut Wakes) {
-        // A busy root is split however few of its keys owe, so that first calls do not share one lock.
-        let busy_root = node.depth == 0 && leaf.keys >= ROOT_KEYS.min(self.sizes.leaf_keys);
-        if node.depth > 0 || busy_root {
-            leaf.forget_idle(self.clock.read(), self, wakes, |_, _| ());
+    fn search(&self, all: &Shards, tidier: &Tidier) -> Result<usize, Nanos> {
+        let budget = &all.budget;
+        self.forget();
+        self.churn.store(0, Relaxed);
+        self.patience.store(u64::MAX, Relaxed);
+        let (stored, excess, is_short) =
+            (budget.stored(), budget.excess(), budget.is_short_of_bytes());
+        let (mut owing, mut evicted, mut shrank) =
+            (Vec::with_capacity(stored.min(4 * SAMPLE)), 0, false);
+        let start = Fingerprint(self.next.load(Relaxed));
+        let mut next = start;
+        loop {
+            next = tidier.visit(all, next, |visit| {
+                evicted += visit.sweep(|at, key| owing.push((at, key))).evicted;
+                shrank |= is_short && visit.tighten();
+                visit.shard.span.end()
+            });
+            let is_plenty = evicted >= owing.len().max(SAMPLE / 8);
+            if next == start || is_plenty || evicted + owing.len() >= SAMPLE {
+                break;
+            }
         }
-        let splits = busy_root || leaf.keys >= self.sizes.leaf_keys;
-        let children = if splits { (node.quota / LEAST_SHARE).clamp(1, MOST_CHILDREN) } else { 1 };
-        self.rebuild(node, leaf, 1 << children.ilog2(), wakes);
-    }
+        self.next.store(next.0, Relaxed);
+        if is_short {
+            tidier.collect(budget);
+        }
 
-    /// Moves the leaf's cells to `count` new tables, under the current policy.
-    pub(super) fn rebuild(&self, node: &Node, leaf: &mut Leaf, count: usize, wakes: &mut Wakes) {
-        let (rule, old) = (self.policies.rule(), leaf.table.clone());
-        let mut shares = vec![0; count];
-        match &old {
-            Some(old) if count > 1 => {
-                old.keys().for_each(|(_, key)| shares[key.branch(node.depth, count)] += 1)
-            }
-            _ => shares[0] = leaf.keys,
+        let seen = (evicted + owing.len()) as f64;
+        let share = (excess + 1.0 / 64.0).min(0.5);
+        self.patience.store(1 + (share * stored as f64) as u64, Relaxed);
+        if !budget.is_full() {
+            return Ok(budget.most_stored);
+        } else if shrank || (evicted > 0 && evicted as f64 >= excess.min(0.5) * seen) {
+            return Ok(stored.max(budget.most_stored));
         }
-        let capacity =
-            |keys| self.sizes.capacity(keys, node.depth + count.ilog2(), node.quota / count);
-        let mut leaves: Vec<_> =
-            shares.into_iter().map(|keys| Leaf::new(rule, capacity(keys))).collect();
-        if let Some(old) = old {
-            old.set_successors(
-                node.depth,
-                leaves.iter().map(|new| Arc::downgrade(new.table())).collect(),
-            );
-            for (index, key) in old.keys() {
-                let (hold, own) = (leaf.take_hold(index), old.own_rule(index).copied());
-                leaves[key.branch(node.depth, count)].receive(
-                    &old,
-                    (index, key),
-                    hold,
-                    own,
-                    self,
-                    wakes,
-                );
-            }
-            if old.rule != rule {
-                self.void_all();
-            }
-        }
-        // A small root is not worth tidying, unless its keys have logs, which may be of any size.
-        let large = leaves[0].capacity() * self.sizes.entry_bytes > 2 * LEAF_BYTES;
-        if count > 1 || (node.depth == 0 && (large || rule.kind.always_locks())) {
-            self.tidier.start();
-        }
-        if count > 1 {
-            node.split(leaf, leaves, &self.readers);
-        } else {
-            node.replace(leaf, leaves.swap_remove(0), &self.readers);
-        }
+        let Some(last) = owing.len().checked_sub(1) else {
+            // Own policies have taken all the memory; or else a racing call has just taken the room.
+            return if is_short { Err(Nanos::MAX) } else { Ok(budget.most_stored) };
+        };
+        let awaited = ((share * seen) as usize).min(last);
+        let (_, &mut (at, key), _) = owing.select_nth_unstable(awaited);
+        self.awaited.store(key.0, Relaxed);
+        self.search_at.store(at.0, Relaxed);
+        Err(at)
     }
 }

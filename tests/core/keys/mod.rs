@@ -1,5 +1,7 @@
 //! What is particular to `Keyed`.
 
+mod against_limiters;
+mod bound;
 mod identity;
 mod policies;
 mod room;

@@ -1,0 +1,201 @@
+//! One key's word in a table, and what it may hold.
+//!
+//! Most keys are packed in it. For the rest it has the address of a [`Block`], which the entry owns,
+//! and whose word is then the cell's commit point. A cell leaves its word by one CAS or swap that no
+//! decision can undo, so a caller that has just read the word either lands before that, and is taken
+//! along, or fails.
+//!
+//! Anyone may read an entry. It is written only under its shard's lock, apart from decisions.
+
+use super::block::{Block, NewBlock};
+use crate::algorithm::{Body, Cell, Kind, Packed, Retry, Rule, Word};
+use crate::cell::{self, HELD};
+use crate::sync::reclaim::{Pin, Retired};
+use crate::sync::{AcqRel, Acquire, AtomicU64, Relaxed};
+
+const MOVED: u64 = HELD - 1;
+const EVICTED: u64 = HELD - 2;
+
+#[derive(Clone, Copy)]
+pub(super) enum Contents<'a> {
+    Packed(u64),
+    Block(Block<'a>),
+    /// It was packed, and the holder of the lock has it.
+    Held,
+    /// It is in the table's successor.
+    Moved,
+    /// It owed nothing. The key gets the entry again when it comes back.
+    Evicted,
+}
+
+/// The address that these bits stand for, if any.
+#[inline]
+fn address_in(bits: u64) -> Option<usize> {
+    (Packed::END..EVICTED).contains(&bits).then(|| bits.wrapping_mul(Block::ALIGN as u64) as usize)
+}
+
+/// Frees the block of an entry whose table is being dropped.
+pub(super) fn drop_contents(word: &mut AtomicU64) {
+    if let Some(address) = address_in(word.load(Acquire)) {
+        // SAFETY: the entry owns it, and its readers all borrowed the entry.
+        unsafe { Block::free(address) }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Entry<'a> {
+    word: &'a AtomicU64,
+    /// See [`Packed::side`].
+    pub(super) side: &'a AtomicU64,
+    /// That of the table.
+    pub(super) rule: &'a Rule,
+    pin: &'a Pin,
+}
+
+impl<'a> Entry<'a> {
+    /// The pin is what keeps the entry's block from being freed.
+    #[inline]
+    pub(super) fn new(
+        word: &'a AtomicU64,
+        side: &'a AtomicU64,
+        rule: &'a Rule,
+        pin: &'a Pin,
+    ) -> Self {
+        Entry { word, side, rule, pin }
+    }
+
+    #[inline]
+    fn decode(self, bits: u64) -> Contents<'a> {
+        if bits < Packed::END {
+            return Contents::Packed(bits);
+        }
+        match (address_in(bits), bits) {
+            // SAFETY: the entry had it after the pin began, and only a `Garbage` frees what it gives up.
+            (Some(address), _) => Contents::Block(unsafe { Block::at(address) }),
+            (None, HELD) => Contents::Held,
+            (None, MOVED) => Contents::Moved,
+            (None, _) => Contents::Evicted,
+        }
+    }
+
+    #[inline]
+    pub(super) fn contents(self) -> Contents<'a> {
+        // Acquire: a block, or the copy of a cell that has moved, is visible.
+        self.decode(self.word.load(Acquire))
+    }
+
+    #[inline]
+    pub(super) fn is_evicted(self) -> bool {
+        self.word.load(Acquire) == EVICTED
+    }
+
+    /// Runs `operation` on the cell with no lock, and on what `after_word` makes of its word's bits. That
+    /// is called as soon as they are read. The kind is the rule's, as a constant if the caller has one.
+    #[inline(always)]
+    pub(super) fn attempt<A, T>(
+        self,
+        kind: Kind,
+        mut after_word: impl FnMut(u64) -> Result<A, Retry>,
+        operation: impl Fn(Cell<'a>, A) -> Result<T, Retry>,
+    ) -> Result<T, Retry> {
+        match self.contents() {
+            Contents::Packed(seen) if seen < kind.packed_words() => {
+                let argument = after_word(seen)?;
+                let word = Word::shared(self.word, seen).below(Packed::END);
+                operation(
+                    Cell { kind, ..Cell::new(self.rule, word, Body::packed(self.side)) },
+                    argument,
+                )
+            }
+            Contents::Block(block) if !kind.always_locks() => {
+                // Acquire: the ring that goes with this value is visible after it.
+                let seen = block.word().load(Acquire);
+                if seen == HELD {
+                    return Err(Retry::NeedsLock);
+                }
+                let argument = after_word(seen)?;
+                let cell = Cell::new(self.rule, Word::shared(block.word(), seen), block.body());
+                let (limit, bucket) = block.own(kind).unwrap_or((cell.limit, cell.bucket));
+                operation(Cell { kind, limit, bucket, ..cell }, argument)
+            }
+            Contents::Moved => Err(Retry::Raced),
+            _ => Err(Retry::NeedsLock),
+        }
+    }
+
+    /// Holds the cell, and returns its block if it has one, and what its word was.
+    pub(super) fn hold(self) -> (Option<Block<'a>>, u64) {
+        match self.contents() {
+            Contents::Block(block) => (Some(block), cell::hold(block.word())),
+            _ => (None, cell::hold(self.word)),
+        }
+    }
+
+    /// Holds the cell, if its word is still `seen`.
+    pub(super) fn hold_if(self, seen: u64) -> bool {
+        let word = match self.contents() {
+            Contents::Block(block) => block.word(),
+            _ => self.word,
+        };
+        word.compare_exchange(seen, HELD, AcqRel, Acquire).is_ok()
+    }
+
+    /// Gives a held cell's entry new contents, and gives up the block that it had.
+    #[inline]
+    fn replace(self, bits: u64) -> Option<Retired> {
+        let old = self.contents();
+        cell::release(self.word, bits);
+        // SAFETY: it was this entry's, and no one else writes an entry whose cell is held.
+        if let Contents::Block(block) = old {
+            Some(unsafe { block.retire(self.pin) })
+        } else {
+            None
+        }
+    }
+
+    #[inline]
+    pub(super) fn set_packed(self, word: u64) -> Option<Retired> {
+        assert!(word < Packed::END);
+        self.replace(word)
+    }
+
+    pub(super) fn set_block(self, block: NewBlock) -> Option<Retired> {
+        self.replace(Packed::END | (block.into_address() / Block::ALIGN) as u64)
+    }
+
+    /// Holds an entry that was evicted, for a new cell.
+    pub(super) fn revive(self) -> Entry<'a> {
+        cell::release(self.word, HELD);
+        self
+    }
+
+    pub(super) fn set_evicted(self) -> Option<Retired> {
+        self.replace(EVICTED)
+    }
+
+    pub(super) fn set_moved(self) -> Option<Retired> {
+        self.replace(MOVED)
+    }
+
+    /// Moves the contents to a new entry, which no one looks at until they are gone from this one. So
+    /// decisions do not wait for a move: it is repeated if one has come in between.
+    #[inline]
+    pub(super) fn move_to(self, copy: Entry<'_>) {
+        let mut seen = self.word.load(Acquire);
+        cell::release(copy.word, seen);
+        // AcqRel: who finds the cell gone also finds its copy.
+        while let Err(newer) = self.word.compare_exchange(seen, MOVED, AcqRel, Acquire) {
+            seen = newer;
+            cell::release(copy.word, seen);
+        }
+        // Relaxed: a reservation raises it before the CAS that the move has seen, and a log's is locked.
+        match self.side.load(Relaxed) {
+            0 => {}
+            side => _ = copy.side.fetch_max(side, Relaxed),
+        }
+    }
+
+    pub(super) fn has_own_rule(self) -> bool {
+        matches!(self.contents(), Contents::Block(block) if block.own(self.rule.kind).is_some())
+    }
+}

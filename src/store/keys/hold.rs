@@ -1,0 +1,184 @@
+//! Holding a key's cell, and putting it back in the smallest form that fits.
+//!
+//! A packed cell is unpacked on the stack. Whatever is done to it there, it goes back packed if it can,
+//! and otherwise to a block of the size that it needs. So this is the one place where a key's state
+//! grows, shrinks or changes its rule. A block that is left keeps its held word for good.
+
+use std::cell::OnceCell;
+
+use super::block::{Block, NewBlock};
+use super::budget::Budget;
+use super::entry::Entry;
+use super::fingerprint::Fingerprint;
+use super::shard::Shard;
+use super::table::Table;
+use super::visit::Visit;
+use crate::algorithm::{Body, Packed, Rule};
+use crate::cell::{self, HELD, Home, Locked, SlowState};
+use crate::sync::{AtomicU64, Relaxed};
+
+/// Where a cell is before it is held.
+#[derive(Clone, Copy)]
+pub(super) enum Source<'a> {
+    Stored(Entry<'a>),
+    New,
+}
+
+/// Where a held cell goes, and under which rule of its own.
+#[derive(Clone, Copy)]
+pub(super) struct Target<'a> {
+    pub(super) entry: Entry<'a>,
+    /// `None` keeps the one that it has.
+    pub(super) own: Option<Option<&'a Rule>>,
+}
+
+struct KeyHome<'a> {
+    body: Body<'a>,
+    resized: OnceCell<NewBlock>,
+    own: Option<&'a Rule>,
+    /// With this many records or fewer, making the cell coarse would gain nothing.
+    least: usize,
+    budget: &'a Budget,
+}
+
+impl Home for KeyHome<'_> {
+    #[inline]
+    fn body(&self) -> Body<'_> {
+        self.resized.get().map_or(self.body, |block| block.borrow().body())
+    }
+
+    fn resize(&self, records: usize) -> Option<Body<'_>> {
+        let grows = records > self.body.records.len().max(self.least);
+        if grows && !self.budget.affords(Block::bytes_for(records, self.own.is_some())) {
+            return None;
+        }
+        Some(self.resized.get_or_init(|| NewBlock::new(records, self.own)).borrow().body())
+    }
+}
+
+impl<'a> Visit<'a> {
+    /// Runs `with` on the cell of a key that is stored.
+    pub(super) fn hold(
+        &mut self,
+        key: Fingerprint,
+        entry: Entry<'a>,
+        with: &mut dyn FnMut(&mut Locked<'_>),
+    ) {
+        self.hold_between(key, Source::Stored(entry), Target { entry, own: None }, with);
+    }
+
+    /// Runs `with` on a cell on its way from one place to another, under the rule that it has there.
+    pub(super) fn hold_between(
+        &mut self,
+        key: Fingerprint,
+        source: Source<'a>,
+        Target { entry, own }: Target<'_>,
+        with: &mut dyn FnMut(&mut Locked<'_>),
+    ) {
+        let (all, kind, common) = (self.all, entry.rule.kind, entry.rule);
+        let scratch: [AtomicU64; Body::STAMPS + Packed::RECORDS] = Default::default();
+        let scratch = Body::of(&scratch[..Body::STAMPS + common.least_records()]);
+        let (from, (block, bits)) = match source {
+            Source::Stored(from) => (from, from.hold()),
+            Source::New => (entry, (None, 0)),
+        };
+        // Every call on a log has this lock, so no other can have left its state ahead of the shard's time.
+        let reading =
+            if kind.always_locks() { all.clock.read() } else { all.clock.read_in_order() };
+        let now = self.advance_to(reading);
+
+        let old_own = block.and_then(|block| block.own_rule(from.rule));
+        let own = own.unwrap_or(old_own.as_ref());
+        let rule = own.unwrap_or(entry.rule);
+        let side = from.side.load(Relaxed);
+        let (old_rule, word) = match (source, block) {
+            (Source::New, _) => {
+                (rule, rule.start(scratch, now, all.policies.generations.current().seed()))
+            }
+            (_, Some(_)) => (old_own.as_ref().unwrap_or(from.rule), bits),
+            (_, None) => (from.rule, common.unpack(Packed { word: bits, side }, scratch)),
+        };
+        let body = block.map_or(scratch, Block::body);
+        let least = common.least_records();
+        let home = KeyHome { body, resized: OnceCell::new(), own, least, budget: &all.budget };
+
+        let mut passing = None;
+        let state = match word {
+            HELD => self.shard.slow.get_mut(&key).expect("a cell that stays held has a slow state"),
+            word => passing.insert(SlowState::new(word)),
+        };
+        let keeps_its_rule = old_own.is_some() == own.is_some() && std::ptr::eq(old_rule, rule);
+        if !keeps_its_rule && old_rule != rule {
+            state.change_rule(old_rule, rule, &home, now, &mut self.leftovers.wakes);
+        }
+        state.enter(rule, &home, now, &mut self.leftovers.wakes, with);
+
+        let (word, is_quiet) = (state.word(), state.is_quiet());
+        let was_reset = kind.is_bucket() && home.body().reserved.load(Relaxed) < side;
+        if was_reset && !self.table.is_none_or(Table::shares_sides) {
+            from.side.store(0, Relaxed);
+        }
+        let stays = block.filter(|_| keeps_its_rule && home.resized.get().is_none());
+        let word = self.put_back(entry, home, stays, word, is_quiet);
+        match (passing, is_quiet) {
+            (Some(_), true) => {}
+            (Some(mut state), false) => {
+                state.set_word(word);
+                self.shard.slow.insert(key, Box::new(state));
+                all.budget.add_bytes(Shard::SLOW_STATE_BYTES);
+            }
+            (None, true) => {
+                self.shard.slow.remove(&key);
+                all.budget.free_bytes(Shard::SLOW_STATE_BYTES);
+            }
+            (None, false) => self.shard.slow.get_mut(&key).expect("it had one").set_word(word),
+        }
+    }
+
+    /// Stores a held cell in `entry`, and releases it if it is quiet. It may stay in the block that it
+    /// had. Returns its word, which a move may change.
+    fn put_back(
+        &mut self,
+        entry: Entry<'_>,
+        home: KeyHome<'_>,
+        stays: Option<Block<'_>>,
+        word: u64,
+        is_quiet: bool,
+    ) -> u64 {
+        let (common, body, budget) = (entry.rule, home.body(), home.budget);
+        if is_quiet && home.own.is_none() {
+            let has_no_room =
+                || !self.may_allocate || !budget.affords(Block::bytes_for(home.least, false));
+            let packed = common.pack(word, body, self.shard.now).or_else(|| {
+                (stays.is_none() && body.records.len() <= home.least && has_no_room())
+                    .then(|| common.pack_coarsely(word, body))?
+            });
+            if let Some(Packed { word, side }) = packed {
+                if common.kind.always_locks() {
+                    entry.side.store(side, Relaxed);
+                } else if side > 0 {
+                    entry.side.fetch_max(side, Relaxed);
+                }
+                self.retire(entry.set_packed(word));
+                return word;
+            }
+        }
+        let released = |word| if is_quiet { word } else { HELD };
+        if let Some(block) =
+            stays.filter(|_| !(self.may_allocate && common.is_oversized(word, body)))
+        {
+            cell::release(block.word(), released(word));
+            return word;
+        }
+        let copy = home.resized.get().is_none().then(|| {
+            let block = NewBlock::new(common.records_needed(word, body), home.own);
+            (common.copy(word, body, block.borrow().body()), block)
+        });
+        let (word, block) =
+            copy.or_else(|| Some((word, home.resized.into_inner()?))).expect("one of them");
+        budget.add_bytes(block.borrow().bytes());
+        cell::release(block.borrow().word(), released(word));
+        self.retire(entry.set_block(block));
+        word
+    }
+}

@@ -1,0 +1,139 @@
+//! Moving a shard's keys to new tables: the one move that grows it, shrinks it, splits it, and changes
+//! its rule. Decisions go on meanwhile, and follow each key as it goes.
+
+use std::sync::Arc;
+
+use super::directory::Directory;
+use super::entry::Entry;
+use super::fingerprint::Fingerprint;
+use super::hold::{Source, Target};
+use super::shard::Shard;
+use super::sizes::keys_in;
+use super::table::Table;
+use super::visit::Visit;
+
+/// Room for half as many again, so that a rebuild is paid for by the first calls before the next.
+fn with_slack(keys: usize) -> usize {
+    keys + keys / 2 + 1
+}
+
+impl<'a> Visit<'a> {
+    fn groups(&self) -> usize {
+        self.table.map_or(0, Table::groups)
+    }
+
+    /// Rebuilds a table that is full, or far too large. Says whether it did.
+    #[inline]
+    pub(super) fn make_space(&mut self, needs_entry: bool) -> bool {
+        let rebuilds =
+            (needs_entry && self.shard.filled >= keys_in(self.groups())) || self.is_oversized();
+        rebuilds && self.refit()
+    }
+
+    #[inline]
+    pub(super) fn is_oversized(&self) -> bool {
+        let (Shard { span, keys, .. }, groups) = (&*self.shard, self.groups());
+        *keys < groups && 4 * self.all.sizes.groups(*span, with_slack(*keys)) <= groups
+    }
+
+    #[cold]
+    pub(super) fn refit(&mut self) -> bool {
+        let (sizes, span) = (self.all.sizes, self.shard.span);
+        let mut bits = sizes.split_bits(span, with_slack(self.shard.keys));
+        // The root keeps its idle keys, and so keeps them lock-free, until it splits.
+        if (span.depth > 0 || bits > 0) && self.is_worth_sweeping(2) {
+            // The last fifth of the table can take a few keys, while their calls go on with the sweep.
+            let has_spare = self.shard.filled < keys_in(self.groups()) + self.groups() / 8;
+            if self.sweep(|_, _| ()).has_more && has_spare {
+                return false;
+            }
+        }
+        if span.depth > 0 {
+            bits = sizes.split_bits(span, with_slack(self.shard.keys));
+        }
+        self.rebuild(bits, with_slack);
+        true
+    }
+
+    /// Gives up all slack, for when memory is short. Says whether there was any.
+    pub(super) fn tighten(&mut self) -> bool {
+        let tight = |keys| keys + keys / 16 + 1;
+        let shrinks =
+            self.all.sizes.groups(self.shard.span, tight(self.shard.keys)) < self.groups();
+        if shrinks {
+            self.rebuild(0, tight);
+        }
+        shrinks
+    }
+
+    pub(super) fn apply_policy(&mut self) {
+        if self.table.is_some_and(|table| table.rule != self.all.policies.rule()) {
+            self.rebuild(0, |keys| keys + 1);
+        }
+    }
+
+    /// Frees a table with no keys, if that takes no waiting.
+    pub(super) fn drop_empty_table(&mut self) {
+        if self.shard.keys == 0
+            && self.all.sizes.capacity == 0
+            && self.table.is_some()
+            && self.can_retire()
+            && let Some(mut editor) = self.all.directory.try_edit()
+        {
+            editor.replace(self.shard.span, &[], Vec::new(), self.pin, &mut self.leftovers.garbage);
+            (self.table, self.shard.filled) = (None, 0);
+        }
+    }
+
+    /// Moves the keys to `2^bits` new tables, under the current policy. The visit goes on at the first.
+    pub(super) fn rebuild(&mut self, bits: u32, room_for: fn(usize) -> usize) {
+        let (all, span, rule) = (self.all, self.shard.span, self.all.policies.rule());
+        let mut counts = vec![0; 1 << bits];
+        match bits {
+            0 => counts[0] = self.shard.keys,
+            _ => self.keys_from(0).for_each(|(_, key, _)| counts[span.part_of(bits, key)] += 1),
+        }
+        let tables = Vec::from_iter(span.parts(bits).zip(&counts).map(|(span, &keys)| {
+            Arc::new(Table::new(rule, all.sizes.groups(span, room_for(keys)), span.depth == 0))
+        }));
+        let bytes: usize = tables.iter().map(|table| table.bytes()).sum();
+        all.budget.add_bytes(bytes + (tables.len() - 1) * Directory::SHARD_BYTES);
+
+        if let Some(old) = self.table {
+            let keeps_rule = old.rule == rule;
+            old.set_successors(&tables);
+            self.keys_from(0).for_each(|(_, key, from)| {
+                let to = tables[span.part_of(bits, key)].insert(key, self.pin);
+                if keeps_rule || from.has_own_rule() {
+                    from.move_to(to)
+                } else {
+                    self.convert(key, from, to)
+                }
+            });
+            if !keeps_rule {
+                all.policies.void_common();
+            }
+        }
+
+        let mut shards = Vec::new();
+        for (span, keys) in span.parts(bits).rev().zip(counts.into_iter().rev()) {
+            if span.first == self.shard.span.first {
+                (self.shard.span, self.shard.keys, self.shard.filled) = (span, keys, keys);
+            } else {
+                let (now, slow) =
+                    (self.shard.now, self.shard.slow.split_off(&Fingerprint(span.first)));
+                shards.push(Shard { span, keys, filled: keys, now, slow, ..Shard::default() });
+            }
+        }
+        shards.reverse();
+        all.directory.edit().replace(span, &tables, shards, self.pin, &mut self.leftovers.garbage);
+        self.table = all.directory.table(Fingerprint(span.first), self.pin);
+    }
+
+    /// Moves a cell to a table with another rule.
+    #[cold]
+    fn convert(&mut self, key: Fingerprint, from: Entry<'a>, to: Entry<'_>) {
+        self.hold_between(key, Source::Stored(from), Target { entry: to, own: None }, &mut |_| ());
+        self.retire(from.set_moved());
+    }
+}

@@ -1,0 +1,96 @@
+//! Evicting the keys of a shard that owe nothing.
+
+use std::collections::BTreeMap;
+
+use super::entry::{Contents, Entry};
+use super::fingerprint::Fingerprint;
+use super::visit::Visit;
+use crate::algorithm::{Cell, Retry};
+use crate::units::Nanos;
+
+/// How many keys stand for their shard. A table's order is random.
+pub(super) const SAMPLE: usize = 16;
+/// Each block is a cache miss or several, so a sweep stops after this many. The next goes on from there.
+pub(super) const BLOCKS_PER_SWEEP: usize = 256;
+
+#[derive(Clone, Copy)]
+pub(super) struct Swept {
+    pub(super) evicted: usize,
+    /// Whether it stopped early, while it was still finding idle keys.
+    pub(super) has_more: bool,
+}
+
+impl<'a> Visit<'a> {
+    /// When a cell may be evicted. If decisions can reach it, also the word for which that holds.
+    #[inline]
+    pub(super) fn idle_at(&mut self, key: Fingerprint, entry: Entry<'a>) -> (Nanos, Option<u64>) {
+        let mut when_held = None;
+        loop {
+            let found = entry.attempt(entry.rule.kind, Ok, |cell, seen| {
+                Ok((cell.inspect(|ledger| ledger.clear_at())?.unwrap_or(Nanos::MAX), Some(seen)))
+            });
+            match (found, when_held) {
+                (Ok(found), _) => return found,
+                (Err(Retry::Raced), _) => {}
+                (Err(_), Some(at)) => return (at, None),
+                // Holding it may release it, if its pause is over.
+                (Err(_), None) => {
+                    self.hold(key, entry, &mut |cell| when_held = Some(cell.idle_at()))
+                }
+            }
+        }
+    }
+
+    /// Whether the key once needed a larger block than it does now.
+    fn can_shrink(&self, entry: Entry<'a>) -> bool {
+        let is_oversized = |cell: Cell<'_>, word| Ok(entry.rule.is_oversized(word, cell.body));
+        self.may_allocate && entry.attempt(entry.rule.kind, Ok, is_oversized) == Ok(true)
+    }
+
+    /// Each key that is looked at may give up a block, but no more than one.
+    pub(super) fn can_retire(&self) -> bool {
+        self.may_allocate || !self.leftovers.garbage.is_full()
+    }
+
+    /// Whether a sweep would gain something from at least `least` in [`SAMPLE`] of the keys. Those for
+    /// which the store keeps room stay, idle or not.
+    pub(super) fn is_worth_sweeping(&mut self, least: usize) -> bool {
+        if self.shard.keys <= self.all.sizes.kept(self.shard.span) {
+            return false;
+        }
+        let (now, sample) = (self.now(), self.shard.keys.min(SAMPLE));
+        let gains = self.keys_from(self.shard.hand).take(sample).filter(|&(_, key, entry)| {
+            !self.can_retire() || self.idle_at(key, entry).0 <= now || self.can_shrink(entry)
+        });
+        gains.count() * SAMPLE >= least * sample
+    }
+
+    /// Evicts the idle keys, and tells `owing` when each of the others will be idle.
+    pub(super) fn sweep(&mut self, mut owing: impl FnMut(Nanos, Fingerprint)) -> Swept {
+        let (now, mut evicted, mut blocks, mut has_more) = (self.now(), 0, 0, false);
+        for (index, key, entry) in self.keys_from(self.shard.hand) {
+            blocks += usize::from(matches!(entry.contents(), Contents::Block(_)));
+            if blocks > BLOCKS_PER_SWEEP || !self.can_retire() {
+                (self.shard.hand, has_more) = (index, evicted > 0 || !self.can_retire());
+                break;
+            }
+            let (at, seen) = self.idle_at(key, entry);
+            if at <= now && seen.is_none_or(|seen| entry.hold_if(seen)) {
+                self.retire(entry.set_evicted());
+                evicted += 1;
+                continue;
+            }
+            if self.can_shrink(entry) {
+                self.hold(key, entry, &mut |_| ());
+            }
+            owing(at, key);
+        }
+        self.shard.keys -= evicted;
+        self.all.budget.free_keys(evicted);
+        if self.shard.slow.is_empty() {
+            // An empty tree keeps its last node.
+            self.shard.slow = BTreeMap::new();
+        }
+        Swept { evicted, has_more }
+    }
+}

@@ -1,0 +1,78 @@
+//! A table at its bound on memory.
+
+use fastrand::Rng;
+use ratesluice::{Keyed, ManualClock, Policy};
+
+use crate::support::{DAY, policy};
+
+const LEAST_BYTES: usize = 4 << 20;
+
+/// A table that pauses have forced past its bound, with keys 0 to 9 stored before that.
+fn overfull(policy: Policy) -> (Keyed<u64>, ManualClock) {
+    let clock = ManualClock::new();
+    let keyed = Keyed::builder(policy).clock(&clock).max_bytes(LEAST_BYTES).build().unwrap();
+    (0..10).for_each(|key| _ = keyed.key(&key).try_acquire(1).unwrap());
+    let pause = |key| keyed.key(&key).pause(DAY * 1_000);
+    (10..).take_while(|_| keyed.memory_bytes() < LEAST_BYTES * 9 / 8).for_each(pause);
+    (keyed, clock)
+}
+
+#[test]
+fn a_key_that_cannot_grow_counts_each_booking_for_one_to_two_periods() {
+    for text in [
+        "50/day",
+        "sliding-log 50/day",
+        "sliding-window 50/day slots 3600",
+        "weighted-window 50/day",
+    ] {
+        let (keyed, clock) = overfull(policy(text));
+        let (rng, before) = (&mut Rng::with_seed(1), keyed.memory_bytes());
+        let (mut turns, mut was_coarse) = (vec![clock.now()], false);
+        for _ in 0..600 {
+            clock.advance(DAY / 4_000 * rng.u32(..200));
+            let within =
+                |span| turns.iter().filter(|&&turn| turn + span > clock.now()).count() as u64;
+            let (least, most) = (within(DAY), within(DAY * 2));
+            let used = keyed.key(&0).status().used();
+            assert!(
+                used <= most && (used >= least || text.starts_with("weighted")),
+                "{text}: {used}"
+            );
+            was_coarse |= used > within(DAY + DAY / 60);
+            assert_eq!(keyed.key(&0).try_acquire(1).is_ok(), used < 50, "{text}");
+            turns.extend((used < 50).then(|| clock.now()));
+        }
+        assert!(was_coarse && keyed.memory_bytes() <= before, "{text}");
+    }
+}
+
+#[test]
+fn large_counts_are_rounded_up_and_never_down() {
+    let (keyed, clock) = overfull(policy("4G/day"));
+    let mut total = 1;
+    for cost in [1_234_567, 1, 987_654_321, 3] {
+        clock.advance(DAY / 10);
+        keyed.key(&0).try_acquire(cost).unwrap();
+        total += cost;
+        assert!((total..total + total / 1_000).contains(&keyed.key(&0).status().used()));
+    }
+}
+
+#[test]
+fn sizes_that_cannot_work_are_errors() {
+    let builder = Keyed::<u64>::builder(policy("1/s"));
+    let error = |builder: ratesluice::KeyedBuilder<u64>| builder.build().unwrap_err().to_string();
+    assert_eq!(
+        error(builder.clone().max_bytes(256)),
+        "max_bytes is 256, and must be at least 4 MiB"
+    );
+    assert_eq!(error(builder.max_keys(5).capacity(6)), "capacity is 6, but max_keys is only 5");
+}
+
+#[test]
+fn the_default_bound_has_room_for_millions() {
+    let max_keys = |text| Keyed::<u64>::new(policy(text)).max_keys();
+    assert!(max_keys("token-bucket 1/s burst 1") > 8_000_000);
+    assert!(max_keys("sliding-window 1/day slots 3600") > 7_000_000);
+    assert!(max_keys("sliding-log 1000/day") > 4_000_000);
+}
