@@ -58,24 +58,24 @@ global! { static FIRST_SLOT: Slot = new_slot!(); }
 per_thread! {
     /// It has no destructor, which makes reading it a single load.
     static SLOT: Cell<Option<&'static Slot>> = const { Cell::new(None) };
-    static TENANT: Tenant = Tenant::new();
+    static OWNER: SlotOwner = SlotOwner::new();
 }
 
 /// Has a slot until it is dropped.
-struct Tenant(&'static Slot);
+struct SlotOwner(&'static Slot);
 
-impl Tenant {
-    fn new() -> Tenant {
+impl SlotOwner {
+    fn new() -> SlotOwner {
         let mut slot: &'static Slot = &FIRST_SLOT;
         while slot.taken.compare_exchange(0, 1, Acquire, Relaxed).is_err() {
             slot = slot.next.get_or_init(|| Box::new(new_slot!()));
         }
         SLOT.set(Some(slot));
-        Tenant(slot)
+        SlotOwner(slot)
     }
 }
 
-impl Drop for Tenant {
+impl Drop for SlotOwner {
     fn drop(&mut self) {
         SLOT.set(None);
         self.0.taken.store(0, Release);
@@ -137,10 +137,10 @@ impl Readers {
     pub(crate) fn pinned<T>(self, read: impl FnOnce(&Pin) -> T) -> T {
         // A thread that is ending has a slot only for the length of this call.
         let passing;
-        let slot = match SLOT.get().or_else(|| TENANT.try_with(|tenant| tenant.0).ok()) {
+        let slot = match SLOT.get().or_else(|| OWNER.try_with(|owner| owner.0).ok()) {
             Some(slot) => slot,
             None => {
-                passing = Tenant::new();
+                passing = SlotOwner::new();
                 passing.0
             }
         };

@@ -145,7 +145,7 @@ fn reuse_racing_the_idle_key() {
 
 /// After a split, a decision on one key also clears out the idle ones.
 #[test]
-fn tidying_racing_the_idle_key() {
+fn eviction_racing_the_idle_key() {
     Race::on(BUCKET)
         .keyed(ROOMY)
         .after(&[

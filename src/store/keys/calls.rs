@@ -2,15 +2,15 @@
 
 use std::hash::Hash;
 
+use super::admission::Admission;
 use super::budget::{Bound, Budget};
 use super::directory::Directory;
 use super::entry::Entry;
+use super::eviction::Evictor;
 use super::fingerprint::{Fingerprint, Secret};
-use super::hold::{Source, Target};
+use super::hold::{Destination, Source};
 use super::policies::Policies;
-use super::room::Room;
 use super::sizes::Sizes;
-use super::tidy::Tidier;
 use super::visit::{Shards, Visit};
 use crate::algorithm::{Body, Cell, Kind, Packed, Request, Retry, Rule, Turn, Word};
 use crate::cell::Locked;
@@ -25,8 +25,8 @@ use crate::units::Nanos;
 pub(crate) struct Keys {
     secret: Secret,
     all: Shards,
-    tidier: Tidier,
-    room: Room,
+    evictor: Evictor,
+    admission: Admission,
 }
 
 /// What a caller needs of a key that is not stored yet.
@@ -60,7 +60,7 @@ impl MissingKey {
 }
 
 /// Why a visit did not reach a key's cell.
-enum Miss {
+enum Unreached {
     /// The table was rebuilt, and the key may be another shard's now.
     Rebuilt,
     NotNeeded {
@@ -88,8 +88,12 @@ impl Keys {
         }
         let (sizes, policies) = (Sizes { capacity }, Policies::new(policy));
         let all = Shards { directory: Directory::new(), clock, sizes, budget, policies };
-        let keys =
-            Keys { secret: Secret::new(), all, tidier: Tidier::new(), room: Room::default() };
+        let keys = Keys {
+            secret: Secret::new(),
+            all,
+            evictor: Evictor::new(),
+            admission: Admission::default(),
+        };
         if capacity > 0 {
             keys.visit(Fingerprint::NONE, |root| root.rebuild(sizes.first_split_bits(), |_| 0));
         }
@@ -126,7 +130,7 @@ impl Keys {
                 let entry = table.find(key, pin).ok_or(Retry::NeedsLock)?;
                 let time = |_| {
                     Some(time(&self.all.clock))
-                        .filter(|&now| !self.tidier.is_due(now))
+                        .filter(|&now| !self.evictor.is_due(now))
                         .ok_or(Retry::RecheckClock)
                 };
                 entry.attempt(kind, time, operation)
@@ -135,26 +139,26 @@ impl Keys {
         attempt.unwrap_or(Err(Retry::Raced))
     }
 
-    /// An attempt that follows another, and takes its turn at tidying first.
+    /// An attempt that follows another, and takes its turn at evicting first.
     pub(crate) fn attempt_again<T>(
         &self,
         key: Fingerprint,
         operation: impl Fn(Cell<'_>, Nanos) -> Result<T, Retry>,
     ) -> Result<T, Retry> {
-        self.tidy(self.all.clock.read(), false);
+        self.evict_idle(self.all.clock.read(), false);
         self.all.attempt(key, operation)
     }
 
     #[inline]
-    fn tidy(&self, now: Nanos, may_allocate: bool) {
-        if self.tidier.is_due(now) {
-            self.tidier.step(&self.all, now, may_allocate);
+    fn evict_idle(&self, now: Nanos, may_allocate: bool) {
+        if self.evictor.is_due(now) {
+            self.evictor.step(&self.all, now, may_allocate);
         }
     }
 
     #[inline]
     fn visit<T>(&self, key: Fingerprint, with: impl FnOnce(&mut Visit<'_>) -> T) -> T {
-        self.tidier.visit(&self.all, key, with)
+        self.evictor.visit(&self.all, key, with)
     }
 
     /// Visits every shard, one at a time.
@@ -186,11 +190,11 @@ impl Keys {
         need: Need,
         with: &mut dyn FnMut(&mut Locked<'_>),
     ) -> Result<(), MissingKey> {
-        self.reach(key, need, |visit, source, target| {
-            visit.hold_between(key, source, target, &mut *with)
+        self.reach(key, need, |visit, source, destination| {
+            visit.hold_between(key, source, destination, &mut *with)
         })?;
         if need != Need::ToLook {
-            self.room.note_churn();
+            self.admission.note_churn();
         }
         Ok(())
     }
@@ -199,12 +203,13 @@ impl Keys {
         let need = if request.most == 0 { Need::ToLook } else { Need::RoomFor(request.least) };
         // Written in place: to hand it up through each caller would take as long as the decision.
         let mut answer = Ok(Turn::default());
-        let reached = self.reach(key, need, |visit, source, target| {
-            let is_plain = matches!((source, target.own), (Source::New, Some(None)));
-            match is_plain.then(|| decide_first(visit, target.entry, request)).flatten() {
+        let reached = self.reach(key, need, |visit, source, destination| {
+            let is_plain = matches!((source, destination.own), (Source::New, Some(None)));
+            match is_plain.then(|| decide_first(visit, destination.entry, request)).flatten() {
                 Some(first) => answer = first,
-                None => visit
-                    .hold_between(key, source, target, &mut |cell| answer = cell.decide(request)),
+                None => visit.hold_between(key, source, destination, &mut |cell| {
+                    answer = cell.decide(request)
+                }),
             }
         });
         match (reached, request.least) {
@@ -220,59 +225,63 @@ impl Keys {
         &self,
         key: Fingerprint,
         need: Need,
-        mut with: impl for<'a> FnMut(&mut Visit<'a>, Source<'a>, Target<'_>),
+        mut with: impl for<'a> FnMut(&mut Visit<'a>, Source<'a>, Destination<'_>),
     ) -> Result<(), MissingKey> {
         let (mut allowed, mut now) = (None, Nanos::ZERO);
         loop {
             let reached = self.visit(key, |visit| {
                 let own;
-                let (source, target) = match visit.find(key) {
-                    Ok(entry) => (Source::Stored(entry), Target { entry, own: None }),
+                let (source, destination) = match visit.find(key) {
+                    Ok(entry) => (Source::Stored(entry), Destination { entry, own: None }),
                     Err(evicted) => {
                         own = self.all.policies.own_rule(key);
                         let entry = admit(visit, key, evicted, own.as_deref(), need, allowed)?;
-                        (Source::New, Target { entry, own: Some(own.as_deref()) })
+                        (Source::New, Destination { entry, own: Some(own.as_deref()) })
                     }
                 };
-                with(visit, source, target);
+                with(visit, source, destination);
                 now = visit.shard.now;
                 Ok(())
             });
             match reached {
                 Ok(()) => break,
-                Err(Miss::Rebuilt) => {}
-                Err(Miss::NotNeeded { limit }) => return Err(MissingKey { limit, room: Ok(()) }),
-                Err(Miss::Full { limit }) => match self.room.make(&self.all, &self.tidier) {
-                    Ok(most) => allowed = Some(most),
-                    // Another call has taken the last of the room, for this very key.
-                    Err(_) if self.all.is_stored(key) => {}
-                    Err(full) => {
-                        if need != Need::ToLook {
-                            self.note_turned_away();
+                Err(Unreached::Rebuilt) => {}
+                Err(Unreached::NotNeeded { limit }) => {
+                    return Err(MissingKey { limit, room: Ok(()) });
+                }
+                Err(Unreached::Full { limit }) => {
+                    match self.admission.make_room(&self.all, &self.evictor) {
+                        Ok(most) => allowed = Some(most),
+                        // Another call has taken the last of the room, for this very key.
+                        Err(_) if self.all.is_stored(key) => {}
+                        Err(full) => {
+                            if need != Need::ToLook {
+                                self.note_turned_away();
+                            }
+                            return Err(MissingKey { limit, room: Err(full) });
                         }
-                        return Err(MissingKey { limit, room: Err(full) });
                     }
-                },
+                }
             }
         }
         // A search for room was work enough for one call.
         if allowed.is_none() {
-            self.tidy(now, true);
+            self.evict_idle(now, true);
         }
         Ok(())
     }
 
     /// A credit can make a key idle sooner than a full store expects.
     pub(crate) fn note_credit(&self) {
-        self.room.note_churn();
+        self.admission.note_churn();
     }
 
     pub(crate) fn note_turned_away(&self) {
-        self.room.turned_away.fetch_add(1, Relaxed);
+        self.admission.turned_away.fetch_add(1, Relaxed);
     }
 
     pub(crate) fn turned_away(&self) -> u64 {
-        self.room.turned_away.load(Relaxed)
+        self.admission.turned_away.load(Relaxed)
     }
 
     pub(crate) fn max_keys(&self) -> usize {
@@ -301,8 +310,8 @@ impl Keys {
         self.policy().check_change(policy)?;
         self.all.policies.set_policy(policy);
         self.visit_all(|visit| visit.apply_policy());
-        self.room.forget();
-        self.tidier.collect(&self.all.budget);
+        self.admission.forget();
+        self.evictor.collect(&self.all.budget);
         Ok(())
     }
 
@@ -315,14 +324,14 @@ impl Keys {
             budget.add_bytes(usize::from(policy.is_some()) * Policies::OWN_POLICY_BYTES);
             budget.free_bytes(usize::from(old.is_some()) * Policies::OWN_POLICY_BYTES);
             if let Some(entry) = visit.find(key).ok().filter(|_| old.map(Rule::new) != rule) {
-                let target = Target { entry, own: Some(rule.as_ref()) };
-                visit.hold_between(key, Source::Stored(entry), target, &mut |cell| {
+                let destination = Destination { entry, own: Some(rule.as_ref()) };
+                visit.hold_between(key, Source::Stored(entry), destination, &mut |cell| {
                     self.void(key, cell)
                 });
             }
         });
-        self.room.note_churn();
-        self.tidier.collect(budget);
+        self.admission.note_churn();
+        self.evictor.collect(budget);
     }
 
     /// Makes void the reservations that a held key has, before a reset or after a new policy.
@@ -336,7 +345,7 @@ impl Keys {
 }
 
 /// Gives a key that is not stored a held entry, if it needs one and there is room. After
-/// [`Room::make`], `allowed` keys may be stored.
+/// [`Admission::make_room`], `allowed` keys may be stored.
 #[inline(always)]
 fn admit<'a>(
     visit: &mut Visit<'a>,
@@ -345,25 +354,27 @@ fn admit<'a>(
     own: Option<&Rule>,
     need: Need,
     allowed: Option<usize>,
-) -> Result<Entry<'a>, Miss> {
+) -> Result<Entry<'a>, Unreached> {
     let Shards { budget, policies, .. } = visit.all;
     let rule = own.or(visit.table.map(|table| &table.rule));
     let limit = rule.map_or_else(|| policies.policy().limit(), |rule| rule.limit);
     let most = allowed.or_else(|| (!budget.is_short_of_bytes()).then_some(budget.most_stored));
     let has_room = || most.is_some_and(|most| visit.shard.vacancies > 0 || budget.stored() < most);
     match need {
-        Need::RoomFor(cost) if cost.max(1) > limit => return Err(Miss::NotNeeded { limit }),
-        Need::ToLook | Need::RoomFor(_) if !has_room() => return Err(Miss::Full { limit }),
-        Need::Nothing | Need::ToLook => return Err(Miss::NotNeeded { limit }),
-        Need::CellAbove(remaining) if remaining >= limit => return Err(Miss::NotNeeded { limit }),
+        Need::RoomFor(cost) if cost.max(1) > limit => return Err(Unreached::NotNeeded { limit }),
+        Need::ToLook | Need::RoomFor(_) if !has_room() => return Err(Unreached::Full { limit }),
+        Need::Nothing | Need::ToLook => return Err(Unreached::NotNeeded { limit }),
+        Need::CellAbove(remaining) if remaining >= limit => {
+            return Err(Unreached::NotNeeded { limit });
+        }
         Need::RoomFor(_) | Need::Cell | Need::CellAbove(_) => {}
     }
     let (false, Some(table)) = (visit.make_space(evicted.is_none()), visit.table) else {
-        return Err(Miss::Rebuilt);
+        return Err(Unreached::Rebuilt);
     };
     if !budget.take_vacancy(&mut visit.shard, most.unwrap_or(0)) {
         match need {
-            Need::RoomFor(_) => return Err(Miss::Full { limit }),
+            Need::RoomFor(_) => return Err(Unreached::Full { limit }),
             _ => budget.add_key(),
         }
     }

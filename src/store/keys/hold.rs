@@ -26,7 +26,7 @@ pub(super) enum Source<'a> {
 
 /// Where a held cell goes, and under which rule of its own.
 #[derive(Clone, Copy)]
-pub(super) struct Target<'a> {
+pub(super) struct Destination<'a> {
     pub(super) entry: Entry<'a>,
     /// `None` keeps the one that it has.
     pub(super) own: Option<Option<&'a Rule>>,
@@ -64,7 +64,7 @@ impl<'a> Visit<'a> {
         entry: Entry<'a>,
         with: &mut dyn FnMut(&mut Locked<'_>),
     ) {
-        self.hold_between(key, Source::Stored(entry), Target { entry, own: None }, with);
+        self.hold_between(key, Source::Stored(entry), Destination { entry, own: None }, with);
     }
 
     /// Runs `with` on a cell on its way from one place to another, under the rule that it has there.
@@ -72,7 +72,7 @@ impl<'a> Visit<'a> {
         &mut self,
         key: Fingerprint,
         source: Source<'a>,
-        Target { entry, own }: Target<'_>,
+        Destination { entry, own }: Destination<'_>,
         with: &mut dyn FnMut(&mut Locked<'_>),
     ) {
         let (all, kind, common) = (self.all, entry.rule.kind, entry.rule);

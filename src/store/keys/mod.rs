@@ -26,9 +26,9 @@ mod sweep;
 
 mod rebuild;
 
-mod tidy;
+mod eviction;
 
-mod room;
+mod admission;
 
 mod calls;
 

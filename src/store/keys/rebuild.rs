@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::directory::Directory;
 use super::entry::Entry;
 use super::fingerprint::Fingerprint;
-use super::hold::{Source, Target};
+use super::hold::{Destination, Source};
 use super::shard::Shard;
 use super::sizes::keys_in;
 use super::table::Table;
@@ -133,7 +133,12 @@ impl<'a> Visit<'a> {
     /// Moves a cell to a table with another rule.
     #[cold]
     fn convert(&mut self, key: Fingerprint, from: Entry<'a>, to: Entry<'_>) {
-        self.hold_between(key, Source::Stored(from), Target { entry: to, own: None }, &mut |_| ());
+        self.hold_between(
+            key,
+            Source::Stored(from),
+            Destination { entry: to, own: None },
+            &mut |_| (),
+        );
         self.retire(from.set_moved());
     }
 }

@@ -9,8 +9,8 @@
 
 use crossbeam_utils::CachePadded;
 
+use super::eviction::Evictor;
 use super::fingerprint::Fingerprint;
-use super::tidy::Tidier;
 use super::visit::Shards;
 use crate::denied::{Denied, Reason};
 use crate::sync::{AtomicU64, Relaxed};
@@ -19,7 +19,7 @@ use crate::units::Nanos;
 const SAMPLE: usize = 1024;
 
 #[derive(Default)]
-pub(super) struct Room {
+pub(super) struct Admission {
     /// Where the next search begins.
     next: AtomicU64,
     /// When it is worth making.
@@ -32,7 +32,7 @@ pub(super) struct Room {
     pub(super) turned_away: CachePadded<AtomicU64>,
 }
 
-impl Room {
+impl Admission {
     /// Notes something that can make a key idle sooner than was expected.
     #[inline]
     pub(super) fn note_churn(&self) {
@@ -48,13 +48,13 @@ impl Room {
 
     /// Makes room for a new key, and returns how many may be stored with it. A store that was forced
     /// far past its bound cannot be swept in one call, but takes a key in place of several.
-    pub(super) fn make(&self, all: &Shards, tidier: &Tidier) -> Result<usize, Denied> {
+    pub(super) fn make_room(&self, all: &Shards, evictor: &Evictor) -> Result<usize, Denied> {
         let (now, mut search_at) = (all.clock.read(), Nanos(self.search_at.load(Relaxed)));
         if now >= search_at
             || self.churn.load(Relaxed) >= self.patience.load(Relaxed)
-            || self.is_put_off(all, tidier, search_at)
+            || self.is_put_off(all, evictor, search_at)
         {
-            match self.search(all, tidier) {
+            match self.search(all, evictor) {
                 Ok(most) => return Ok(most),
                 Err(idle_at) => search_at = idle_at,
             }
@@ -63,15 +63,15 @@ impl Room {
         Err(Denied::new(Reason::TooManyKeys, wait))
     }
 
-    fn is_put_off(&self, all: &Shards, tidier: &Tidier, search_at: Nanos) -> bool {
+    fn is_put_off(&self, all: &Shards, evictor: &Evictor, search_at: Nanos) -> bool {
         let key = Fingerprint(self.awaited.load(Relaxed));
         let idle_at = all.idle_at(key).or_else(|| {
-            tidier.visit(all, key, |visit| Some(visit.idle_at(key, visit.find(key).ok()?).0))
+            evictor.visit(all, key, |visit| Some(visit.idle_at(key, visit.find(key).ok()?).0))
         });
         idle_at.is_some_and(|at| at > search_at)
     }
 
-    fn search(&self, all: &Shards, tidier: &Tidier) -> Result<usize, Nanos> {
+    fn search(&self, all: &Shards, evictor: &Evictor) -> Result<usize, Nanos> {
         let budget = &all.budget;
         self.forget();
         self.churn.store(0, Relaxed);
@@ -83,7 +83,7 @@ impl Room {
         let start = Fingerprint(self.next.load(Relaxed));
         let mut next = start;
         loop {
-            next = tidier.visit(all, next, |visit| {
+            next = evictor.visit(all, next, |visit| {
                 evicted += visit.sweep(|at, key| owing.push((at, key))).evicted;
                 shrank |= is_short && visit.tighten();
                 visit.shard.span.end()
@@ -95,7 +95,7 @@ impl Room {
         }
         self.next.store(next.0, Relaxed);
         if is_short {
-            tidier.collect(budget);
+            evictor.collect(budget);
         }
 
         let seen = (evicted + owing.len()) as f64;

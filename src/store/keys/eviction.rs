@@ -25,7 +25,7 @@ const KEYS_PER_CALL: usize = 1024;
 const GARBAGE_BYTES: usize = if cfg!(ratesluice_loom) { 0 } else { 256 << 10 };
 const GARBAGE_ITEMS: usize = 2 * BLOCKS_PER_SWEEP;
 
-pub(super) struct Tidier {
+pub(super) struct Evictor {
     /// A hint, so `Relaxed`.
     due: AtomicU64,
     round: Mutex<Round>,
@@ -66,11 +66,11 @@ impl Heap {
     }
 }
 
-impl Tidier {
-    pub(super) fn new() -> Tidier {
+impl Evictor {
+    pub(super) fn new() -> Evictor {
         let round =
             Round { next: Fingerprint::NONE, began: Nanos::ZERO, garbage: Garbage::default() };
-        Tidier {
+        Evictor {
             due: AtomicU64::new(NOT_STARTED),
             round: Mutex::new(round),
             heap: Mutex::default(),
@@ -129,12 +129,12 @@ impl Tidier {
         std::mem::swap(&mut round.garbage, &mut leftovers.garbage);
         let (mut work, mut is_over) = (0, false);
         while work < KEYS_PER_CALL && !is_over {
-            let tidied = all.directory.readers().try_pinned(|pin| {
+            let visited = all.directory.readers().try_pinned(|pin| {
                 let mut visit = all.try_visit(round.next, pin, &mut leftovers)?;
                 visit.may_allocate = may_allocate;
-                Some((visit.tidy()?, visit.shard.span.end()))
+                Some((visit.evict_idle()?, visit.shard.span.end()))
             });
-            let Some((done, next)) = tidied.flatten() else { break };
+            let Some((done, next)) = visited.flatten() else { break };
             (work, round.next, is_over) = (work + done, next, next == Fingerprint::NONE);
         }
         std::mem::swap(&mut round.garbage, &mut leftovers.garbage);
@@ -152,7 +152,7 @@ impl Tidier {
 
 impl Visit<'_> {
     /// Returns how much work it was, in keys; or `None` if the next call must go on with this shard.
-    fn tidy(&mut self) -> Option<usize> {
+    fn evict_idle(&mut self) -> Option<usize> {
         let beside = self.all.budget.bytes().saturating_sub(self.table.map_or(0, Table::bytes));
         if self.shard.keys == 0 || (self.shard.span.depth == 0 && beside <= SMALL_BYTES) {
             self.drop_empty_table();
