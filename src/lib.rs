@@ -81,6 +81,8 @@ pub mod redis;
 pub mod tower;
 
 pub use clock::{Clock, ManualClock};
+#[cfg(ratesluice_loom)]
+pub use clock::{CounterClock, Hardware};
 pub use denied::{Denied, Reason};
 pub use grant::{Grant, OwnedGrant, OwnedReservation, Reservation};
 pub use key::{Key, OwnedKey};

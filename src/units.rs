@@ -97,6 +97,32 @@ impl Flow {
     }
 }
 
+/// A ratio below 1, with 128 bits of fraction and rounded up, which divides any 64-bit time exactly.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Reciprocal {
+    high: u64,
+    low: u64,
+}
+
+impl Reciprocal {
+    pub(crate) const ZERO: Reciprocal = Reciprocal { high: 0, low: 0 };
+
+    pub(crate) fn new(count: u32, period: Nanos) -> Reciprocal {
+        let (scaled, period) = (u128::from(count) << 64, u128::from(period.0));
+        Reciprocal {
+            high: (scaled / period) as u64,
+            low: ((scaled % period) << 64).div_ceil(period) as u64,
+        }
+    }
+
+    /// The whole part of the product, and 64 bits of its fraction.
+    #[inline]
+    pub(crate) fn times(self, time: u64) -> (u64, u64) {
+        let product = mul_wide(time, self.high) + u128::from(mul_high(time, self.low));
+        ((product >> 64) as u64, product as u64)
+    }
+}
+
 #[inline]
 pub(crate) fn mul_wide(a: u64, b: u64) -> u128 {
     u128::from(a) * u128::from(b)

@@ -1,15 +1,17 @@
 //! The three operations on a cell, and the one place that chooses among the algorithms.
 
 use super::body::Body;
+use super::fixed_window::FixedWindow;
 use super::leaky_bucket::LeakyBucket;
 use super::ledger::{self, Ledger};
 use super::request::{Adjustment, Receipt, Request, Retry, Turn};
 use super::rule::{Kind, Rule};
 use super::sliding_log::SlidingLog;
-use super::sliding_window::{Grid, Window};
+use super::sliding_window::{Grid, SlidingWindow};
 use super::token_bucket::{Bucket, TokenBucket};
 use super::weighted_window::WeightedWindow;
 use super::word::Word;
+use crate::clock::Calendar;
 use crate::denied::Denied;
 use crate::units::Nanos;
 
@@ -17,6 +19,7 @@ use crate::units::Nanos;
 pub(crate) struct Cell<'a> {
     pub(crate) kind: Kind,
     pub(crate) grid: &'a Grid,
+    pub(crate) calendar: &'a Calendar,
     pub(crate) limit: u64,
     pub(crate) bucket: Bucket,
     pub(crate) word: Word<'a>,
@@ -26,7 +29,7 @@ pub(crate) struct Cell<'a> {
 /// Evaluates `$body` with the cell's own kind of [`Ledger`]. A closure could not take each type.
 macro_rules! with_ledger {
     ($cell:expr, |$ledger:pat_param| $body:expr) => {{
-        let Cell { kind, grid, limit, bucket, word, body } = $cell;
+        let Cell { kind, grid, calendar, limit, bucket, word, body } = $cell;
         match kind {
             Kind::TokenBucket => {
                 let $ledger = TokenBucket { bucket, word, reserved: body.reserved };
@@ -36,8 +39,12 @@ macro_rules! with_ledger {
                 let $ledger = LeakyBucket(TokenBucket { bucket, word, reserved: body.reserved });
                 $body
             }
-            Kind::Window => {
-                let $ledger = Window::read(grid, limit, word, body);
+            Kind::FixedWindow => {
+                let $ledger = FixedWindow::read(calendar.windows(), grid, limit, word, body);
+                $body
+            }
+            Kind::SlidingWindow => {
+                let $ledger = SlidingWindow::read(grid, limit, word, body);
                 $body
             }
             Kind::WeightedWindow => {
@@ -54,10 +61,16 @@ macro_rules! with_ledger {
 
 impl<'a> Cell<'a> {
     #[inline]
-    pub(crate) fn new(rule: &'a Rule, word: Word<'a>, body: Body<'a>) -> Cell<'a> {
+    pub(crate) fn new(
+        rule: &'a Rule,
+        calendar: &'a Calendar,
+        word: Word<'a>,
+        body: Body<'a>,
+    ) -> Cell<'a> {
         Cell {
             kind: rule.kind,
             grid: &rule.grid,
+            calendar,
             limit: rule.limit,
             bucket: rule.bucket,
             word,

@@ -16,10 +16,12 @@ mod packing;
 mod log;
 mod ring;
 
-mod leaky_bucket;
 mod sliding_log;
 mod sliding_window;
 mod token_bucket;
+
+mod fixed_window;
+mod leaky_bucket;
 mod weighted_window;
 
 mod rule;

@@ -24,8 +24,8 @@ pub(crate) struct Rule {
 pub(crate) enum Kind {
     TokenBucket,
     LeakyBucket,
-    /// Sliding or fixed.
-    Window,
+    SlidingWindow,
+    FixedWindow,
     WeightedWindow,
     SlidingLog,
 }
@@ -38,7 +38,7 @@ impl Kind {
 
     /// Whether allowance comes back in the lumps in which it was taken, and not steadily.
     pub(crate) fn frees_in_lumps(self) -> bool {
-        matches!(self, Kind::Window | Kind::SlidingLog)
+        matches!(self, Kind::SlidingWindow | Kind::FixedWindow | Kind::SlidingLog)
     }
 
     /// Whether every operation needs the cell's lock.
@@ -57,7 +57,8 @@ impl Rule {
         let kind = match policy.algorithm() {
             Algorithm::TokenBucket => Kind::TokenBucket,
             Algorithm::LeakyBucket => Kind::LeakyBucket,
-            Algorithm::SlidingWindow | Algorithm::FixedWindow => Kind::Window,
+            Algorithm::SlidingWindow => Kind::SlidingWindow,
+            Algorithm::FixedWindow => Kind::FixedWindow,
             Algorithm::WeightedWindow => Kind::WeightedWindow,
             Algorithm::SlidingLog => Kind::SlidingLog,
         };

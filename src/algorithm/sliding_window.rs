@@ -1,9 +1,7 @@
-//! The sliding window, and the fixed window as its simplest case.
+//! The sliding window.
 //!
 //! A cost is booked at the first slot boundary at or after its turn, and leaves one period after
 //! that. So it counts for at least a period after its turn, and no period holds more than `n`.
-//!
-//! A fixed window has one slot, and books at the boundary *before* the turn.
 //!
 //! Boundary `k` lies at `k × period / slots`, which need not be a whole nanosecond. The slot is
 //! found by multiplying with a 128-bit reciprocal, which is exact for every 64-bit time.
@@ -16,32 +14,33 @@ use super::ring::Ring;
 use super::tick::Tick;
 use super::word::Word;
 use crate::denied::Denied;
-use crate::units::{Nanos, mul_high, mul_wide};
+use crate::units::{Nanos, Reciprocal, mul_wide};
 
 /// How time is cut into slots.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Grid {
     pub(super) period: Nanos,
     slots: u32,
-    /// The bits of a slot's fraction that put a time between two boundaries. A fixed window has none: it
-    /// counts such a time as the earlier one.
+    /// The bits of a slot's fraction that put a time between two boundaries. A grid of whole periods has
+    /// none: it counts such a time as the earlier one.
     between: u64,
     pub(super) packing: Packing,
-    /// Slots per nanosecond, times 2^128, rounded up.
-    high: u64,
-    low: u64,
+    slots_per_nano: Reciprocal,
 }
 
 impl Grid {
-    pub(super) const NONE: Grid =
-        Grid { period: Nanos::MAX, slots: 1, between: 0, packing: Packing::NONE, high: 0, low: 0 };
+    pub(super) const NONE: Grid = Grid {
+        period: Nanos::MAX,
+        slots: 1,
+        between: 0,
+        packing: Packing::NONE,
+        slots_per_nano: Reciprocal::ZERO,
+    };
 
     pub(super) fn sliding(period: Nanos, slots: u32) -> Grid {
-        let (scaled, wide_period) = (u128::from(slots) << 64, u128::from(period.0));
-        let high = (scaled / wide_period) as u64;
-        let low = ((scaled % wide_period) << 64).div_ceil(wide_period) as u64;
+        let slots_per_nano = Reciprocal::new(slots, period);
         // A true fraction is a multiple of 1 / period > 2^-55; the rounding error is below 2^-64.
-        Grid { period, slots, between: !255, packing: Packing::new(period, slots), high, low }
+        Grid { period, slots, between: !255, packing: Packing::new(period, slots), slots_per_nano }
     }
 
     pub(super) fn fixed(period: Nanos) -> Grid {
@@ -61,9 +60,8 @@ impl Grid {
 
     #[inline]
     pub(super) fn tick(&self, time: Nanos) -> Tick {
-        let slots = mul_wide(time.0, self.high) + u128::from(mul_high(time.0, self.low));
-        let between = slots as u64 & self.between != 0;
-        Tick(((slots >> 64) as u64) << 1 | u64::from(between))
+        let (passed, fraction) = self.slots_per_nano.times(time.0);
+        Tick(passed << 1 | u64::from(fraction & self.between != 0))
     }
 
     /// The first instant of `tick`.
@@ -74,16 +72,21 @@ impl Grid {
     }
 }
 
-pub(super) struct Window<'a> {
+pub(super) struct SlidingWindow<'a> {
     grid: Grid,
     limit: u64,
     ring: Ring<'a>,
 }
 
-impl<'a> Window<'a> {
+impl<'a> SlidingWindow<'a> {
     #[inline]
-    pub(super) fn read(grid: &'a Grid, limit: u64, word: Word<'a>, body: Body<'a>) -> Window<'a> {
-        Window { grid: *grid, limit, ring: grid.ring(word, body, 0) }
+    pub(super) fn read(
+        grid: &'a Grid,
+        limit: u64,
+        word: Word<'a>,
+        body: Body<'a>,
+    ) -> SlidingWindow<'a> {
+        SlidingWindow { grid: *grid, limit, ring: grid.ring(word, body, 0) }
     }
 
     #[inline]
@@ -94,7 +97,7 @@ impl<'a> Window<'a> {
     }
 }
 
-impl Ledger for Window<'_> {
+impl Ledger for SlidingWindow<'_> {
     #[inline]
     fn limit(&self) -> u64 {
         self.limit

@@ -7,8 +7,10 @@ use super::log::Log;
 use super::packing::Packing;
 use super::ring::Ring;
 use super::rule::{Kind, Rule};
+use super::tick::Tick;
 use super::weighted_window::WeightedWindow;
 use super::word::Word;
+use crate::clock::Calendar;
 use crate::sync::{AtomicU64, Relaxed};
 use crate::units::Nanos;
 
@@ -37,21 +39,29 @@ impl Kind {
     pub(crate) fn packed_words(self) -> u64 {
         match self {
             Kind::TokenBucket | Kind::LeakyBucket => Packed::END,
-            Kind::Window | Kind::WeightedWindow => Packing::COARSE,
+            Kind::SlidingWindow | Kind::FixedWindow | Kind::WeightedWindow => Packing::COARSE,
             Kind::SlidingLog => 0,
         }
     }
 }
 
 impl Rule {
+    #[inline]
+    fn tick(&self, calendar: &Calendar, now: Nanos) -> Tick {
+        match self.kind {
+            Kind::FixedWindow => Tick::boundary(calendar.windows().number_at(now)),
+            _ => self.grid.tick(now),
+        }
+    }
+
     /// Sets up a zeroed body as a cell that is new at `now`, and returns its word. A clock reading from
     /// before `now` then finds no allowance that an evicted cell of the same key had spent. Cells with
     /// different seeds do not take each other's receipts.
-    pub(crate) fn start(&self, body: Body<'_>, now: Nanos, seed: u64) -> u64 {
+    pub(crate) fn start(&self, body: Body<'_>, calendar: &Calendar, now: Nanos, seed: u64) -> u64 {
         match self.kind {
             Kind::TokenBucket | Kind::LeakyBucket => self.bucket.flowed(now).0,
-            Kind::Window | Kind::WeightedWindow => {
-                Ring::start(body, self.grid.tick(now), seed % Packing::INDICES, 0)
+            Kind::SlidingWindow | Kind::FixedWindow | Kind::WeightedWindow => {
+                Ring::start(body, self.tick(calendar, now), seed % Packing::INDICES, 0)
             }
             Kind::SlidingLog => {
                 Log::new(0, body).clear(seed as u32);
@@ -62,13 +72,13 @@ impl Rule {
 
     /// The word of a packed cell that is new at `now`, if a decision can run on it as it is.
     #[inline]
-    pub(crate) fn start_packed(&self, now: Nanos, seed: u64) -> Option<u64> {
+    pub(crate) fn start_packed(&self, calendar: &Calendar, now: Nanos, seed: u64) -> Option<u64> {
         match self.kind {
             Kind::TokenBucket | Kind::LeakyBucket => {
                 Some(self.bucket.flowed(now).0).filter(|&word| word < Packed::END)
             }
-            Kind::Window | Kind::WeightedWindow => {
-                self.grid.packing.pack(self.grid.tick(now), seed % Packing::INDICES, 0)
+            Kind::SlidingWindow | Kind::FixedWindow | Kind::WeightedWindow => {
+                self.grid.packing.pack(self.tick(calendar, now), seed % Packing::INDICES, 0)
             }
             Kind::SlidingLog => None,
         }
@@ -77,7 +87,7 @@ impl Rule {
     /// The records with which a cell never has to be resized. A log has no such number, and gets none.
     pub(crate) fn most_records(&self) -> usize {
         match self.kind {
-            Kind::Window => Ring::records_for(self.grid.closed_slots()),
+            Kind::SlidingWindow | Kind::FixedWindow => Ring::records_for(self.grid.closed_slots()),
             Kind::WeightedWindow => WeightedWindow::RECORDS,
             _ => 0,
         }
@@ -100,7 +110,9 @@ impl Rule {
     ) -> (T, u64) {
         let atomic = AtomicU64::new(word);
         let mut ring = match self.kind {
-            Kind::Window => self.grid.ring(Word::locked(&atomic), body, 0),
+            Kind::SlidingWindow | Kind::FixedWindow => {
+                self.grid.ring(Word::locked(&atomic), body, 0)
+            }
             Kind::WeightedWindow => WeightedWindow::ring(&self.grid, Word::locked(&atomic), body),
             _ => unreachable!("only a window has a ring"),
         };
@@ -120,7 +132,7 @@ impl Rule {
     pub(crate) fn records_needed(&self, word: u64, body: Body<'_>) -> usize {
         match self.kind {
             Kind::SlidingLog => Log::new(word, body).records_needed(),
-            Kind::Window => {
+            Kind::SlidingWindow | Kind::FixedWindow => {
                 Ring::records_to_turn_over(word).max(self.least_records()).min(body.records.len())
             }
             _ => self.most_records(),
@@ -141,7 +153,9 @@ impl Rule {
         match self.kind {
             Kind::TokenBucket | Kind::LeakyBucket => copy(from.reserved, to.reserved),
             Kind::SlidingLog => return Log::new(word, from).copy_to(to),
-            Kind::Window => return self.with_ring(word, from, |ring| ring.copy_to(to)).1,
+            Kind::SlidingWindow | Kind::FixedWindow => {
+                return self.with_ring(word, from, |ring| ring.copy_to(to)).1;
+            }
             Kind::WeightedWindow => {
                 let pairs = from.stamps.iter().zip(to.stamps);
                 pairs.chain(from.records.iter().zip(to.records)).for_each(|(a, b)| copy(a, b));
@@ -168,8 +182,12 @@ impl Rule {
                 (word < Packed::END).then(|| Packed { word, side: body.reserved.load(Relaxed) })
             }
             Kind::WeightedWindow if WeightedWindow::reserved(body) > now => None,
-            Kind::Window | Kind::WeightedWindow if !Ring::is_still(word) => None,
-            Kind::Window | Kind::WeightedWindow => {
+            Kind::SlidingWindow | Kind::FixedWindow | Kind::WeightedWindow
+                if !Ring::is_still(word) =>
+            {
+                None
+            }
+            Kind::SlidingWindow | Kind::FixedWindow | Kind::WeightedWindow => {
                 Some(Packed { word: self.with_ring(word, body, |ring| ring.pack()).0?, side: 0 })
             }
             Kind::SlidingLog => {
@@ -185,8 +203,12 @@ impl Rule {
     pub(crate) fn pack_coarsely(&self, word: u64, body: Body<'_>) -> Option<Packed> {
         match self.kind {
             Kind::TokenBucket | Kind::LeakyBucket => None,
-            Kind::Window | Kind::WeightedWindow if !Ring::is_still(word) => None,
-            Kind::Window | Kind::WeightedWindow => {
+            Kind::SlidingWindow | Kind::FixedWindow | Kind::WeightedWindow
+                if !Ring::is_still(word) =>
+            {
+                None
+            }
+            Kind::SlidingWindow | Kind::FixedWindow | Kind::WeightedWindow => {
                 let pack =
                     |ring: &mut Ring| self.grid.packing.pack_coarsely(ring.latest, ring.halves());
                 Some(Packed { word: self.with_ring(word, body, pack).0?, side: 0 })
@@ -209,11 +231,13 @@ impl Rule {
                 body.reserved.store(side, Relaxed);
                 word
             }
-            Kind::Window | Kind::WeightedWindow if word < Packing::COARSE => {
+            Kind::SlidingWindow | Kind::FixedWindow | Kind::WeightedWindow
+                if word < Packing::COARSE =>
+            {
                 let (tick, index, count) = self.grid.packing.unpack(word);
                 Ring::start(body, tick, index, count)
             }
-            Kind::Window | Kind::WeightedWindow => {
+            Kind::SlidingWindow | Kind::FixedWindow | Kind::WeightedWindow => {
                 let (tick, halves) = self.grid.packing.unpack_coarse(word);
                 let word = Ring::start(body, tick, Ring::UNLIKELY_INDEX, 0);
                 self.with_ring(word, body, |ring| ring.set_halves(halves)).1

@@ -8,6 +8,7 @@ use super::pause::Pause;
 use super::schedule::{NEWCOMER, Schedule};
 use super::wakes::Wakes;
 use crate::algorithm::{Adjustment, Body, Booking, Cell, Ledger, Request, Retry, Rule, Turn, Word};
+use crate::clock::Calendar;
 use crate::denied::{Denied, Reason};
 use crate::status::Status;
 use crate::sync::{AcqRel, AtomicU64, Relaxed, Release};
@@ -31,6 +32,8 @@ pub(crate) fn release(word: &AtomicU64, bits: u64) {
 /// A held cell's body, and where it can get another.
 pub(crate) trait Home {
     fn body(&self) -> Body<'_>;
+
+    fn calendar(&self) -> &Calendar;
 
     /// A zeroed body, which is the cell's from now on; or none, if memory has run out.
     fn resize(&self, records: usize) -> Option<Body<'_>>;
@@ -82,7 +85,15 @@ impl SlowState {
         if had_waiters {
             schedule.lapse(wakes);
         }
-        let mut cell = Locked { word, schedule, wakes, rule, body: home.body(), home };
+        let mut cell = Locked {
+            word,
+            schedule,
+            wakes,
+            rule,
+            calendar: home.calendar(),
+            body: home.body(),
+            home,
+        };
         let answer = with(&mut cell);
         if had_waiters || !cell.schedule.queue.is_empty() {
             cell.tend_queue();
@@ -116,6 +127,7 @@ pub(crate) struct Locked<'a> {
     pub(super) schedule: &'a mut Schedule,
     wakes: &'a mut Wakes,
     rule: &'a Rule,
+    calendar: &'a Calendar,
     body: Body<'a>,
     home: &'a dyn Home,
 }
@@ -133,7 +145,8 @@ impl Locked<'_> {
     #[inline]
     fn run<T>(&mut self, operation: impl Fn(Cell<'_>) -> Result<T, Retry>) -> T {
         loop {
-            match operation(Cell::new(self.rule, Word::locked(self.word), self.body)) {
+            match operation(Cell::new(self.rule, self.calendar, Word::locked(self.word), self.body))
+            {
                 Ok(answer) => return answer,
                 Err(Retry::Resize) => self.resize(),
                 // It has finished a ring's turnover that another thread began.
@@ -157,7 +170,7 @@ impl Locked<'_> {
 
     /// Not generic, so that the choice among the algorithms is compiled once for all that reads here.
     fn with_ledger(&mut self, with: &mut dyn FnMut(&dyn Ledger, &mut Schedule, &mut Wakes)) {
-        let cell = Cell::new(self.rule, Word::locked(self.word), self.body);
+        let cell = Cell::new(self.rule, self.calendar, Word::locked(self.word), self.body);
         let _ = cell.inspect(|ledger| with(ledger, self.schedule, self.wakes));
     }
 

@@ -5,14 +5,17 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
+use super::calendar::{Calendar, Date};
 use super::coarse::{StoredTime, Ticker};
 use super::cpu;
 use super::manual::{ManualClock, Sleeper, Sleepers};
-use super::system::{Os, Tsc};
+use super::system;
+use crate::policy::{Policy, PolicyError};
 use crate::sync::Acquire;
 use crate::units::Nanos;
 
-/// Where a limiter gets the time. Windows and slots count from the clock's zero.
+/// Where a limiter gets the time. Slots and weighted windows count from the clock's zero, and fixed
+/// windows follow its calendar.
 ///
 /// ```
 /// use ratesluice::{Clock, Limiter};
@@ -30,9 +33,9 @@ pub struct Clock(Source);
 #[derive(Clone)]
 #[repr(u8)]
 enum Source {
-    Tsc(Tsc),
+    Counter,
     Stored(StoredTime, Keeper),
-    Os(&'static Os),
+    Os,
     #[cfg(feature = "tokio")]
     Tokio(tokio::time::Instant),
 }
@@ -41,7 +44,7 @@ enum Source {
 #[derive(Clone)]
 enum Keeper {
     Ticker(Arc<Ticker>),
-    Hand(Arc<Sleepers>),
+    Hand(Arc<Sleepers>, Date),
 }
 
 /// How a waiter gets woken at an instant of its clock.
@@ -53,14 +56,26 @@ pub(crate) enum Alarm {
 }
 
 impl Clock {
-    /// The default: the CPU's time-stamp counter where the kernel trusts it, else the system's
-    /// monotonic clock.
+    /// The default: the operating system's monotonic clock, with the CPU's counter filling in between
+    /// its readings. It stays within a millisecond of it, whatever the counter does, and needs no thread.
     ///
-    /// Its zero is the UTC midnight before its first use in the process, so fixed windows that divide
-    /// a day follow the calendar. After that it ignores the wall clock. The first use calibrates the
-    /// counter, which takes about a millisecond, and at worst 200.
+    /// Its zero is the UTC midnight before its first use in the process. Only fixed windows look at the
+    /// wall clock after that. The first use measures the counter, which takes about a millisecond, and
+    /// at worst 200.
     pub fn system() -> Clock {
-        Clock(Tsc::trusted().map_or_else(|| Source::Os(Os::get()), Source::Tsc))
+        Clock(if system::start_counter() { Source::Counter } else { Source::Os })
+    }
+
+    /// The [system clock](Clock::system), asking the operating system every time. It never reads the
+    /// CPU's counter, and a decision takes about twice as long.
+    ///
+    /// ```
+    /// let limiter = ratesluice::Limiter::builder("10/s".parse()?).clock(ratesluice::Clock::os()).build()?;
+    /// limiter.try_acquire(1)?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn os() -> Clock {
+        Clock(Source::Os)
     }
 
     /// The system clock, read by a background thread once per `tick`, so that a decision reads only
@@ -69,9 +84,10 @@ impl Clock {
     /// pace with a small burst, keep the tick shorter than that.
     ///
     /// The thread runs until the last clone of this clock, and the last limiter on it, is dropped.
+    /// It does not survive `fork`: in the child this clock stands still, so make a new one there.
     /// With a zero `tick`, or if no thread can be started, this is [`Clock::system`].
     pub fn coarse(tick: Duration) -> Clock {
-        let exact = Clock::system();
+        let (exact, tick) = (Clock::system(), if system::EXISTS { tick } else { Duration::ZERO });
         let source = exact.clone();
         match Ticker::start(move || source.read(), tick) {
             Some((time, ticker)) => Clock(Source::Stored(time, Keeper::Ticker(Arc::new(ticker)))),
@@ -93,18 +109,19 @@ impl Clock {
 
     #[inline(always)]
     pub(crate) fn read(&self) -> Nanos {
-        match &self.0 {
-            Source::Tsc(tsc) => tsc.read(),
+        let quick = match &self.0 {
+            Source::Counter => system::read_counter(),
             // Acquire: what was done before a manual clock moved is seen with the new time.
-            Source::Stored(time, _) => Nanos(time.load(Acquire)),
-            _ => self.read_slowly(),
-        }
+            Source::Stored(time, _) => Some(Nanos(time.load(Acquire))),
+            _ => None,
+        };
+        quick.unwrap_or_else(|| self.read_slowly())
     }
 
     /// A reading that is no older than anything this thread has loaded. A plain one may be, by a
     /// cache miss or so: the CPU runs ahead.
     pub(crate) fn read_in_order(&self) -> Nanos {
-        if let Source::Tsc(_) = self.0 {
+        if let Source::Counter = self.0 {
             cpu::finish_loads();
         }
         self.read()
@@ -113,18 +130,35 @@ impl Clock {
     #[cold]
     fn read_slowly(&self) -> Nanos {
         match &self.0 {
-            Source::Os(os) => os.read(),
+            Source::Counter => system::read_past_counter(),
+            Source::Os => system::read_os(),
             #[cfg(feature = "tokio")]
             Source::Tokio(zero) => zero.elapsed().into(),
-            Source::Tsc(_) | Source::Stored(..) => self.read(),
+            Source::Stored(..) => self.read(),
         }
+    }
+
+    /// The fixed windows of a store with this clock and policy. Every store asks for them first, so this is
+    /// also where one learns that there is no clock.
+    pub(crate) fn calendar(&self, policy: Policy) -> Result<Calendar, PolicyError> {
+        let date = match self.0 {
+            Source::Stored(_, Keeper::Hand(_, date)) => date,
+            _ if !system::EXISTS => {
+                let fix = "build it with a `ManualClock`, and advance that from the host's time";
+                return Err(PolicyError::new(format!("this platform has no system clock: {fix}")));
+            }
+            #[cfg(feature = "tokio")]
+            Source::Tokio(_) => Date::None,
+            _ => Date::Wall(&system::WALL, system::read_os),
+        };
+        Ok(Calendar::new(policy, date, self.read()))
     }
 
     /// Whether one reading is known to serve for both clocks.
     #[inline]
     pub(crate) fn agrees_with(&self, other: &Clock) -> bool {
         match (&self.0, &other.0) {
-            (Source::Tsc(_), Source::Tsc(_)) => true,
+            (Source::Counter, Source::Counter) => true,
             _ => self.agrees_slowly(other),
         }
     }
@@ -132,7 +166,9 @@ impl Clock {
     #[inline(never)]
     fn agrees_slowly(&self, other: &Clock) -> bool {
         match (&self.0, &other.0) {
-            (Source::Os(_), Source::Os(_)) => true,
+            (Source::Os, Source::Os) => true,
+            #[cfg(feature = "tokio")]
+            (Source::Tokio(ours), Source::Tokio(theirs)) => ours == theirs,
             (Source::Stored(ours, _), Source::Stored(theirs, _)) => Arc::ptr_eq(ours, theirs),
             _ => false,
         }
@@ -140,7 +176,7 @@ impl Clock {
 
     /// `None` if a manual clock has reached `at` already.
     pub(crate) fn alarm(&self, at: Nanos, waker: &Waker) -> Option<Alarm> {
-        if let Source::Stored(time, Keeper::Hand(sleepers)) = &self.0 {
+        if let Source::Stored(time, Keeper::Hand(sleepers, _)) = &self.0 {
             return sleepers.add(time, at, waker.clone()).map(Alarm::Set);
         }
         // On a coarse clock, a shorter sleep would only find the same reading again.
@@ -164,7 +200,7 @@ impl From<&ManualClock> for Clock {
 
 impl From<ManualClock> for Clock {
     fn from(clock: ManualClock) -> Clock {
-        Clock(Source::Stored(clock.time, Keeper::Hand(clock.sleepers)))
+        Clock(Source::Stored(clock.time, Keeper::Hand(clock.sleepers, clock.date)))
     }
 }
 
@@ -177,10 +213,11 @@ impl Default for Clock {
 impl fmt::Debug for Clock {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match &self.0 {
-            Source::Tsc(_) => "Clock::system (TSC)",
-            Source::Os(_) => "Clock::system (OS)",
+            Source::Counter if cfg!(target_arch = "x86_64") => "Clock::system (TSC)",
+            Source::Counter => "Clock::system (counter)",
+            Source::Os => "Clock::system (OS)",
             Source::Stored(_, Keeper::Ticker(_)) => "Clock::coarse",
-            Source::Stored(_, Keeper::Hand(_)) => "ManualClock",
+            Source::Stored(_, Keeper::Hand(..)) => "ManualClock",
             #[cfg(feature = "tokio")]
             Source::Tokio(_) => "Clock::tokio",
         })

@@ -1,84 +1,72 @@
-//! The two sources of the system clock. Each is set up once, when a limiter is first built.
+//! The one system clock of a process: the operating system's, and the counter that follows it.
 
 use std::sync::LazyLock;
 use std::time::{Instant, SystemTime};
 
+use super::counter::{CounterClock, Hardware};
 use super::cpu;
-use crate::units::{Nanos, cold_path, mul_high};
+use super::wall::Wall;
+use crate::sync::{Versioned, global};
+use crate::units::Nanos;
+
+/// On `wasm32-unknown-unknown`, to read the time is to trap.
+pub(super) const EXISTS: bool = !cfg!(all(target_family = "wasm", target_os = "unknown"));
 
 const DAY: u64 = 86_400 * 1_000_000_000;
 
-fn since_utc_midnight() -> Nanos {
-    let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    Nanos(Nanos::from(since_1970).0 % DAY)
+pub(super) static WALL: Wall = Wall::new();
+global! { static COUNTER: CounterClock = CounterClock { anchor: Versioned::zeroed() }; }
+
+fn date() -> Nanos {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().into()
 }
 
-/// The CPU's counter, at the rate that quanta has measured.
-#[derive(Clone, Copy)]
-pub(super) struct Tsc {
-    /// The count at the clock's zero, which may be before the counter started.
-    zero: u64,
-    /// Nanoseconds per 2^64 counts.
-    scale: u64,
+#[inline]
+fn monotonic() -> Nanos {
+    /// The first use, and how long after midnight UTC that was.
+    static START: LazyLock<(Instant, Nanos)> = LazyLock::new(|| {
+        let date = date();
+        let start = (Instant::now(), Nanos(date.0 % DAY));
+        WALL.watch(start.1, || (date, start.1));
+        start
+    });
+    let (instant, since_midnight) = *START;
+    since_midnight + instant.elapsed().into()
 }
 
-impl Tsc {
-    /// quanta goes by CPUID alone, but only the kernel has checked that the cores agree.
-    pub(super) fn trusted() -> Option<Tsc> {
-        static TSC: LazyLock<Option<Tsc>> = LazyLock::new(|| {
-            let source = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
-            (std::fs::read_to_string(source).ok()?.trim() == "tsc").then(Tsc::calibrate)?
-        });
-        *TSC
+pub(super) fn read_os() -> Nanos {
+    let now = monotonic();
+    WALL.watch(now, || (date(), monotonic()));
+    now
+}
+
+struct Machine;
+
+impl Hardware for Machine {
+    fn count(&self) -> u64 {
+        cpu::finish_loads();
+        cpu::count()
     }
 
-    /// `None` unless it counts faster than nanoseconds. That also rules out a CPU on which quanta
-    /// has measured the system's clock instead.
-    fn calibrate() -> Option<Tsc> {
-        let scale = quanta::Clock::new().delta_as_nanos(0, 1 << 48).checked_mul(1 << 16)?;
-        let counts_today = (u128::from(since_utc_midnight().0) << 64).checked_div(scale.into())?;
-        Some(Tsc { zero: cpu::count()?.wrapping_sub(counts_today as u64), scale })
-    }
-
-    #[inline]
-    pub(super) fn read(&self) -> Nanos {
-        let counts = cpu::count().unwrap_or(0).wrapping_sub(self.zero);
-        if counts.cast_signed() < 0 {
-            // A counter that steps back past the zero must not read as centuries ahead.
-            cold_path();
-            return Nanos::ZERO;
-        }
-        Nanos(mul_high(counts, self.scale))
+    fn nanos(&self) -> u64 {
+        read_os().0
     }
 }
 
-/// The operating system's monotonic clock.
-pub(super) struct Os {
-    start: Instant,
-    at_start: Nanos,
+/// Says whether there is a counter to read. The first call measures it.
+pub(super) fn start_counter() -> bool {
+    static STARTED: LazyLock<bool> = LazyLock::new(|| {
+        EXISTS && cpu::slope().map(|slope| COUNTER.start(&Machine, slope)).is_some()
+    });
+    *STARTED
 }
 
-impl Os {
-    pub(super) fn get() -> &'static Os {
-        static OS: LazyLock<Os> =
-            LazyLock::new(|| Os { at_start: since_utc_midnight(), start: Instant::now() });
-        &OS
-    }
-
-    pub(super) fn read(&self) -> Nanos {
-        self.at_start + self.start.elapsed().into()
-    }
+/// The time by the counter, unless [`read_past_counter`] must say.
+#[inline(always)]
+pub(super) fn read_counter() -> Option<Nanos> {
+    COUNTER.at(cpu::count()).map(Nanos)
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn both_sources_count_from_utc_midnight() {
-        for reading in Tsc::trusted().map(|tsc| tsc.read()).into_iter().chain([Os::get().read()]) {
-            let apart = (reading.0 % DAY).abs_diff(since_utc_midnight().0);
-            assert!(apart.min(DAY - apart) < 30_000_000_000, "{apart} ns off the calendar");
-        }
-    }
+pub(super) fn read_past_counter() -> Nanos {
+    Nanos(COUNTER.ask_os(&Machine))
 }

@@ -1,9 +1,10 @@
 //! An algorithm and its parameters.
 
 use std::fmt;
+use std::time::Duration;
 
 use super::algorithm::Algorithm;
-use super::rate::Rate;
+use super::rate::{DAY, Rate, period_text};
 
 const DEFAULT_SLOTS: u32 = 60;
 
@@ -32,11 +33,14 @@ pub struct Policy {
     pub(super) limit: u64,
     /// Zero but for the sliding window.
     slots: u32,
+    pub(super) monthly: bool,
+    /// In seconds.
+    offset: i64,
 }
 
 impl Policy {
     pub(super) const fn new(algorithm: Algorithm, rate: Rate, limit: u64) -> Policy {
-        Policy { algorithm, rate, limit, slots: 0 }
+        Policy { algorithm, rate, limit, slots: 0, monthly: false, offset: 0 }
     }
 
     /// A bucket that starts full, refills continuously and holds at most `burst`:
@@ -88,11 +92,44 @@ impl Policy {
         Policy::new(Algorithm::WeightedWindow, rate, rate.count())
     }
 
-    /// At most `n` in each period, counted from the clock's zero: `fixed-window 1000/day`.
+    /// At most `n` in each period, by the calendar: `fixed-window 1000/day`.
     ///
+    /// Whole weeks start on Monday, and any other period counts from 1 January 1970, both at 00:00 UTC.
     /// `2n` can pass across a boundary.
     pub const fn fixed_window(rate: Rate) -> Policy {
         Policy::new(Algorithm::FixedWindow, rate, rate.count())
+    }
+
+    /// A [fixed window](Policy::fixed_window) of `n` in each calendar month, from the 1st at 00:00 UTC:
+    /// `100k/month`. Its [`rate`](Policy::rate) is `n` per 30 days.
+    pub const fn monthly(n: u64) -> Policy {
+        Policy { monthly: true, ..Policy::fixed_window(Rate::new(n, DAY.saturating_mul(30))) }
+    }
+
+    /// The same fixed window, with each period starting this many seconds later. The offset is shorter
+    /// than the period; for a month, than 28 days.
+    ///
+    /// ```
+    /// use ratesluice::{Policy, Rate};
+    ///
+    /// let from_the_15th = Policy::monthly(100_000).with_offset(14 * 86_400);
+    /// assert_eq!("100k/month offset 14day".parse(), Ok(from_the_15th));
+    ///
+    /// let from_midnight_in_india = Policy::fixed_window(Rate::per_day(1_000)).with_offset(-19_800);
+    /// assert_eq!(from_midnight_in_india.to_string(), "fixed-window 1000/day offset -330min");
+    /// ```
+    pub const fn with_offset(self, seconds: i64) -> Policy {
+        Policy { offset: seconds, ..self }
+    }
+
+    /// Whether its periods are calendar months.
+    pub const fn is_monthly(&self) -> bool {
+        self.monthly
+    }
+
+    /// Its [offset](Policy::with_offset), in seconds.
+    pub const fn offset(&self) -> i64 {
+        self.offset
     }
 
     /// The rule by which it decides.
@@ -137,11 +174,21 @@ impl Policy {
 
 impl fmt::Display for Policy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Policy { algorithm, rate, limit, slots } = *self;
-        f.pad(&match algorithm.parameter() {
+        let Policy { algorithm, rate, limit, slots, monthly, offset } = *self;
+        let mut text = match algorithm.parameter() {
             Some(name) if algorithm.is_bucket() => format!("{algorithm} {rate} {name} {limit}"),
             Some(name) if slots != DEFAULT_SLOTS => format!("{algorithm} {rate} {name} {slots}"),
+            _ if monthly => format!("{algorithm} {limit}/month"),
             _ => format!("{algorithm} {rate}"),
-        })
+        };
+        if offset != 0 {
+            text += &format!(" offset {}", offset_text(offset));
+        }
+        f.pad(&text)
     }
+}
+
+pub(super) fn offset_text(seconds: i64) -> String {
+    let sign = if seconds < 0 { "-" } else { "" };
+    format!("{sign}{}", period_text(Duration::from_secs(seconds.unsigned_abs())))
 }

@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use super::definition::offset_text;
 use super::error::refuse;
 use super::rate::{DAY, period_text};
 use super::{Algorithm, Policy, PolicyError};
@@ -38,6 +39,7 @@ impl Policy {
     /// assert_eq!(error.to_string(), "a sliding-window has 1 to 3600 slots, not 0");
     /// ```
     pub fn validate(&self) -> Result<(), PolicyError> {
+        self.validate_offset()?;
         if self.algorithm.is_bucket() {
             self.validate_period(BUCKET_PERIODS)?;
             self.validate_bucket()
@@ -48,7 +50,7 @@ impl Policy {
     }
 
     /// Checks that a store which runs this policy can change to `to`: `to` is
-    /// [valid](Policy::validate), and keeps the algorithm and a window's period and slots.
+    /// [valid](Policy::validate), and keeps the algorithm and a window's period, slots and offset.
     ///
     /// ```
     /// use ratesluice::{Policy, Rate};
@@ -61,8 +63,12 @@ impl Policy {
         to.validate()?;
         let fixed_part = if self.algorithm != to.algorithm {
             "algorithm"
-        } else if !self.algorithm.is_bucket() && self.rate.period() != to.rate.period() {
+        } else if !self.algorithm.is_bucket()
+            && (self.rate.period(), self.monthly) != (to.rate.period(), to.monthly)
+        {
             "period"
+        } else if self.offset() != to.offset() {
+            "offset"
         } else if self.slots() != to.slots() {
             "slots"
         } else {
@@ -71,6 +77,25 @@ impl Policy {
         refuse!(
             "a running limiter cannot change its {fixed_part}: `{self}` to `{to}` needs a new one"
         )
+    }
+
+    fn validate_offset(&self) -> Result<(), PolicyError> {
+        let algorithm = self.algorithm;
+        let most = if self.monthly { DAY * 28 } else { self.rate.period() };
+        match self.offset().unsigned_abs() {
+            0 => Ok(()),
+            _ if algorithm != Algorithm::FixedWindow => {
+                refuse!("a {algorithm} takes no offset: only a fixed-window follows the calendar")
+            }
+            seconds if Duration::from_secs(seconds) >= most => {
+                let offset = offset_text(self.offset());
+                refuse!(
+                    "the offset must be shorter than {}, and {offset} is not",
+                    period_text(most)
+                )
+            }
+            _ => Ok(()),
+        }
     }
 
     fn validate_period(&self, range: RangeInclusive<Duration>) -> Result<(), PolicyError> {

@@ -111,7 +111,7 @@ fn commas_mark_thousands(whole: &str) -> bool {
 }
 
 /// An exact number, in lowest terms.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) struct Fraction {
     pub(super) numerator: u128,
     pub(super) denominator: u128,

@@ -1,7 +1,7 @@
 //! The text form of policies and rates.
 //!
 //! ```text
-//! policy = [algorithm] rate [("burst" | "capacity" | "slots") count]
+//! policy = [algorithm] rate [("burst" | "capacity" | "slots") count] ["offset" ["-"] number unit]
 //! rate   = count ("/" | "per") [number] unit
 //! count  = number ["k" | "M" | "G"]
 //! ```
@@ -47,19 +47,91 @@ impl FromStr for Policy {
     type Err = PolicyError;
 
     fn from_str(text: &str) -> Result<Policy, PolicyError> {
-        let mut scanner = Scanner::new(text);
-        let algorithm = algorithm(&mut scanner)?;
-        let rate = rate(&mut scanner, algorithm)?;
-        let parameter = parameter(&mut scanner)?;
-        if !scanner.at_end() {
-            return Err(scanner.expected(&match algorithm.and_then(Algorithm::parameter) {
-                Some(name) if parameter.is_none() => format!("`{name}`"),
-                _ => "the end of the policy".to_owned(),
-            }));
+        policy(&mut Scanner::new(text), Scanner::at_end)
+    }
+}
+
+/// A valid policy, which must end where `is_end` says.
+pub(super) fn policy<'a>(
+    scanner: &mut Scanner<'a>,
+    is_end: fn(&Scanner<'a>) -> bool,
+) -> Result<Policy, PolicyError> {
+    let named = algorithm(scanner)?;
+    let monthly = monthly(scanner, named)?;
+    let rate = monthly.map_or_else(|| rate(scanner, named), |monthly| Ok(monthly.rate()))?;
+    let (parameter, offset) = (parameter(scanner)?, offset(scanner)?);
+    if !is_end(scanner) {
+        return Err(scanner.expected(&match named.and_then(Algorithm::parameter) {
+            Some(name) if parameter.is_none() => format!("`{name}`"),
+            _ => "the end of the policy".to_owned(),
+        }));
+    }
+    let policy = match (monthly, parameter, offset) {
+        (Some(monthly), None, _) => monthly,
+        (Some(monthly), Some((name, _)), _) => {
+            refuse!("a month takes no `{name}`: write `{monthly}`")
         }
-        let policy = assemble(algorithm, rate, parameter)?;
-        policy.validate()?;
-        Ok(policy)
+        (None, None, Some(offset)) if named.is_none() => {
+            refuse!(
+                "`offset` needs a fixed window: write `{}`",
+                Policy::fixed_window(rate).with_offset(offset)
+            )
+        }
+        (None, ..) => assemble(named, rate, parameter)?,
+    };
+    let policy = policy.with_offset(offset.unwrap_or(0));
+    policy.validate().map(|()| policy)
+}
+
+/// A whole count for one month, if that is next and the algorithm takes it.
+fn monthly(
+    scanner: &mut Scanner<'_>,
+    named: Option<Algorithm>,
+) -> Result<Option<Policy>, PolicyError> {
+    let mut ahead = *scanner;
+    let (count, periods) = count_per(&mut ahead)?;
+    let is_one = !ahead.at_number() || ahead.number("a period")? == Fraction::ONE;
+    if periods > 1 || !is_one || !ahead.keyword(&["mo", "month", "months"]) {
+        return Ok(None);
+    }
+    let policy = Policy::monthly(count);
+    if let Some(algorithm) = named.filter(|&named| named != Algorithm::FixedWindow) {
+        refuse!(
+            "a `month` has no fixed length, which a {algorithm} needs: write `30day`, or `{policy}`"
+        );
+    }
+    *scanner = ahead;
+    Ok(Some(policy))
+}
+
+/// `offset -8h`, in seconds, if that is next.
+fn offset(scanner: &mut Scanner<'_>) -> Result<Option<i64>, PolicyError> {
+    scanner.symbol(&[',']);
+    if !scanner.keyword(&["offset"]) {
+        return Ok(None);
+    }
+    scanner.symbol(&['=', ':']);
+    let start = *scanner;
+    // Word processors turn a hyphen into a minus sign or a dash.
+    let is_negative = !scanner.symbol(&['+']) && scanner.symbol(&['-', '\u{2212}', '\u{2013}']);
+    let length = scanner.number("a time after `offset`, such as `8h` or `-330min`")?;
+    // Zero needs no unit.
+    let unit = if length.numerator == 0 && unit(&mut scanner.clone()).is_err() {
+        0
+    } else {
+        unit(scanner)?
+    };
+    let nanos =
+        length.times(unit).filter(|nanos| nanos.denominator == 1).map(|nanos| nanos.numerator);
+    match nanos
+        .filter(|nanos| nanos.is_multiple_of(SECOND))
+        .and_then(|nanos| i64::try_from(nanos / SECOND).ok())
+    {
+        Some(seconds) => Ok(Some(if is_negative { -seconds } else { seconds })),
+        None => refuse!(
+            "the offset {} must be whole seconds, and shorter than the period",
+            scanner.since(start)
+        ),
     }
 }
 
@@ -124,15 +196,22 @@ fn algorithm(scanner: &mut Scanner<'_>) -> Result<Option<Algorithm>, PolicyError
     Ok(found)
 }
 
-fn rate(scanner: &mut Scanner<'_>, algorithm: Option<Algorithm>) -> Result<Rate, PolicyError> {
+/// A rate, up to its period.
+fn count_per(scanner: &mut Scanner<'_>) -> Result<(u64, u128), PolicyError> {
     let start = *scanner;
-    let (count, periods) = count(scanner, "a rate such as `30/min`")?;
+    let count = count(scanner, "a rate such as `30/min`")?;
     scanner.keyword(&["r", "req", "reqs", "request", "requests", "token", "tokens"]);
     if !scanner.symbol(&['/']) && !scanner.keyword(&["per"]) {
         return Err(
             scanner.expected(&format!("`/` or `per` and a period after {}", scanner.since(start)))
         );
     }
+    Ok(count)
+}
+
+fn rate(scanner: &mut Scanner<'_>, algorithm: Option<Algorithm>) -> Result<Rate, PolicyError> {
+    let start = *scanner;
+    let (count, periods) = count_per(scanner)?;
     let period = period(scanner)?;
     let Some(period) = period.as_nanos().checked_mul(periods).and_then(duration) else {
         refuse!("{} has too many decimals", scanner.since(start));

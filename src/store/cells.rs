@@ -6,7 +6,7 @@ use super::generation::Generation;
 use super::keys::{Bound, Fingerprint, Keys, MissingKey, Need};
 use super::single::Single;
 use super::variant::Variant;
-use crate::algorithm::{Cell, Request, Retry, Rule, Turn};
+use crate::algorithm::{Cell, Kind, Request, Retry, Rule, Turn};
 use crate::cell::Locked;
 use crate::clock::Clock;
 use crate::denied::Denied;
@@ -46,6 +46,15 @@ impl CellStore {
             Cells::Single(single) => &single.clock,
             Cells::Keys(keys) => keys.clock(),
         }
+    }
+
+    /// Whether a turn can come early or late, by a step of the wall clock.
+    pub(crate) fn follows_wall_clock(&self) -> bool {
+        let calendar = match &self.cells {
+            Cells::Single(single) => &single.calendar,
+            Cells::Keys(keys) => keys.calendar(),
+        };
+        self.variant.kind() == Kind::FixedWindow && calendar.follows_wall_clock()
     }
 
     /// To be read before a booking that may have to be undone.

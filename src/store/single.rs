@@ -12,7 +12,7 @@ use crossbeam_utils::CachePadded;
 use super::generation::Generations;
 use crate::algorithm::{Body, Cell, Grid, Kind, Retry, Rule, Word};
 use crate::cell::{self, HELD, Home, Locked, SlowState, Wakes};
-use crate::clock::Clock;
+use crate::clock::{Calendar, Clock};
 use crate::policy::{Policy, PolicyError};
 use crate::sync::{Acquire, AtomicU64, Mutex, Release, lock, zeroed};
 use crate::units::Nanos;
@@ -22,6 +22,7 @@ pub(crate) struct Single {
     written: CachePadded<Written>,
     kind: Kind,
     grid: Grid,
+    pub(super) calendar: Calendar,
     rule: SharedRule,
     pub(crate) clock: Clock,
     stamps: [AtomicU64; Body::STAMPS],
@@ -48,6 +49,7 @@ struct Guarded {
 /// The cell's body while it is held.
 struct Held<'a> {
     body: Body<'a>,
+    calendar: &'a Calendar,
     resized: OnceCell<Box<[AtomicU64]>>,
 }
 
@@ -55,6 +57,11 @@ impl Home for Held<'_> {
     #[inline]
     fn body(&self) -> Body<'_> {
         self.body
+    }
+
+    #[inline]
+    fn calendar(&self) -> &Calendar {
+        self.calendar
     }
 
     fn resize(&self, records: usize) -> Option<Body<'_>> {
@@ -97,6 +104,7 @@ impl Single {
             }),
             kind: rule.kind,
             grid: rule.grid,
+            calendar: clock.calendar(policy)?,
             rule: shared,
             clock,
             stamps: Default::default(),
@@ -131,7 +139,18 @@ impl Single {
         let word = Word::shared(&self.written.word, seen).meaning(seen ^ self.rule.salt());
         let part = |index: usize| self.rule.words[index].load(Acquire);
         let (limit, bucket) = Rule::from_words(kind, part);
-        operation(Cell { kind, grid: &self.grid, limit, bucket, word, body: self.body() }, now)
+        operation(
+            Cell {
+                kind,
+                grid: &self.grid,
+                calendar: &self.calendar,
+                limit,
+                bucket,
+                word,
+                body: self.body(),
+            },
+            now,
+        )
     }
 
     #[inline]
@@ -177,7 +196,7 @@ impl Single {
             }
         };
         let body = if is_log { Body { records: log, ..self.body() } } else { self.body() };
-        let home = Held { body, resized: OnceCell::new() };
+        let home = Held { body, calendar: &self.calendar, resized: OnceCell::new() };
         let answer = with(state, rule, &home, now);
         if let Some(resized) = home.resized.into_inner() {
             *log = resized;

@@ -10,9 +10,9 @@ use crate::algorithm::Kind;
 pub(crate) struct Variant(u8);
 
 impl Variant {
-    const KEYED: u8 = 4;
+    const KEYED: u8 = 5;
     /// Every call on a log takes the lock, so it needs only one.
-    const LOG: Variant = Variant(8);
+    const LOG: Variant = Variant(10);
 
     pub(super) fn new(keyed: bool, kind: Kind) -> Variant {
         match kind {
@@ -23,16 +23,17 @@ impl Variant {
 
     #[inline]
     pub(super) fn is_keyed(self) -> bool {
-        self.0 & Variant::KEYED != 0
+        self.0 >= Variant::KEYED
     }
 
     #[inline]
     pub(super) fn kind(self) -> Kind {
-        match self.0 & !Variant::KEYED {
-            0 => Kind::TokenBucket,
-            1 => Kind::LeakyBucket,
-            2 => Kind::Window,
-            3 => Kind::WeightedWindow,
+        match self.0 {
+            0 | 5 => Kind::TokenBucket,
+            1 | 6 => Kind::LeakyBucket,
+            2 | 7 => Kind::SlidingWindow,
+            3 | 8 => Kind::FixedWindow,
+            4 | 9 => Kind::WeightedWindow,
             _ => Kind::SlidingLog,
         }
     }
@@ -47,7 +48,7 @@ impl Variant {
         macro_rules! table {
             ($($variant:literal)*) => { const { &[$(with::<$variant, A, B, T>),*] } };
         }
-        let table: &[fn(A, B, F) -> T; 9] = table!(0 1 2 3 4 5 6 7 8);
+        let table: &[fn(A, B, F) -> T; 11] = table!(0 1 2 3 4 5 6 7 8 9 10);
         table[usize::from(self.0)](a, b, verb)
     }
 }

@@ -5,5 +5,7 @@ mod shim;
 mod barrier;
 pub(crate) mod reclaim;
 pub(crate) mod thread_index;
+mod versioned;
 
 pub(crate) use shim::*;
+pub(crate) use versioned::Versioned;

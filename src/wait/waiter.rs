@@ -17,6 +17,9 @@ use crate::store::Need;
 use crate::sync::next_ticket;
 use crate::units::Nanos;
 
+/// No timer fires when the wall clock is stepped, or counts the time that a machine has slept.
+const BETWEEN_LOOKS_AT_CALENDAR: Nanos = Nanos(500_000_000);
+
 /// How long a waiter may go unpolled once it is due. Each lapse doubles it, up to the most.
 const FIRST_GRACE: Nanos = Nanos(10_000_000);
 const MOST_GRACE: Nanos = Nanos(1_000_000_000);
@@ -190,7 +193,10 @@ impl<'a> Waiter<'a> {
             return Ok(taken);
         };
         self.keep_places(wait, handle.is_key(), waker)?;
-        self.alarm = handle.store.clock().alarm(asked_at + wait, waker);
+        let has_calendar =
+            self.standings.iter().any(|standing| standing.handle.store.follows_wall_clock());
+        let sleep = if has_calendar { wait.min(BETWEEN_LOOKS_AT_CALENDAR) } else { wait };
+        self.alarm = handle.store.clock().alarm(asked_at + sleep, waker);
         Ok(false)
     }
 

@@ -15,6 +15,7 @@ mod tasks;
 
 mod against_model;
 mod blocking;
+mod calendar;
 mod cases;
 mod clocks;
 mod deciding;

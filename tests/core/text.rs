@@ -115,7 +115,7 @@ fn policies_parse_as_people_type_them() {
 fn ambiguous_text_offers_the_choices() {
     assert_refused("5/m", &["`m`", "`min`", "`ms`"]);
     assert_refused("5/10M", &["`M`", "`min`", "`ms`"]);
-    assert_refused("5/month", &["`month`", "`30day`"]);
+    assert_refused("sliding-log 5/month", &["`month`", "`30day`"]);
     assert_refused("5/s burst 3", &["token-bucket 5/s burst 3", "leaky-bucket 5/s capacity 3"]);
     assert_refused("5/s capacity 3", &["token-bucket 5/s burst 3", "leaky-bucket 5/s capacity 3"]);
     assert_refused("2.5/s", &["`2.5/s`", "`5/2s`"]);

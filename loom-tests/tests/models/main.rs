@@ -6,6 +6,7 @@ mod reclaiming;
 mod script;
 
 mod buckets;
+mod clocks;
 mod corrections;
 mod key_forms;
 mod keys;

@@ -14,7 +14,7 @@ use super::sizes::Sizes;
 use super::visit::{Shards, Visit};
 use crate::algorithm::{Body, Cell, Kind, Packed, Request, Retry, Rule, Turn, Word};
 use crate::cell::Locked;
-use crate::clock::Clock;
+use crate::clock::{Calendar, Clock};
 use crate::denied::Denied;
 use crate::policy::{Policy, PolicyError};
 use crate::status::Status;
@@ -87,7 +87,14 @@ impl Keys {
             )));
         }
         let (sizes, policies) = (Sizes { capacity }, Policies::new(policy));
-        let all = Shards { directory: Directory::new(), clock, sizes, budget, policies };
+        let all = Shards {
+            directory: Directory::new(),
+            calendar: clock.calendar(policy)?,
+            clock,
+            sizes,
+            budget,
+            policies,
+        };
         let keys = Keys {
             secret: Secret::new(),
             all,
@@ -108,6 +115,10 @@ impl Keys {
     #[inline]
     pub(crate) fn clock(&self) -> &Clock {
         &self.all.clock
+    }
+
+    pub(crate) fn calendar(&self) -> &Calendar {
+        &self.all.calendar
     }
 
     #[inline]
@@ -133,7 +144,7 @@ impl Keys {
                         .filter(|&now| !self.evictor.is_due(now))
                         .ok_or(Retry::RecheckClock)
                 };
-                entry.attempt(kind, time, operation)
+                entry.attempt(kind, &self.all.calendar, time, operation)
             },
         );
         attempt.unwrap_or(Err(Retry::Raced))
@@ -391,9 +402,14 @@ fn decide_first(
     request: Request,
 ) -> Option<Result<Turn, Denied>> {
     let (now, seed) = (visit.now(), visit.all.policies.generations.current().seed());
-    let word = AtomicU64::new(entry.rule.start_packed(now, seed)?);
-    let cell =
-        Cell::new(entry.rule, Word::locked(&word).below(Packed::END), Body::packed(entry.side));
+    let calendar = &visit.all.calendar;
+    let word = AtomicU64::new(entry.rule.start_packed(calendar, now, seed)?);
+    let cell = Cell::new(
+        entry.rule,
+        calendar,
+        Word::locked(&word).below(Packed::END),
+        Body::packed(entry.side),
+    );
     let answer = cell.decide(now, request).ok()?;
     visit.retire(entry.set_packed(word.load(Relaxed)));
     Some(answer)

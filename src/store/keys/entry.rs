@@ -10,6 +10,7 @@
 use super::block::{Block, NewBlock};
 use crate::algorithm::{Body, Cell, Kind, Packed, Retry, Rule, Word};
 use crate::cell::{self, HELD};
+use crate::clock::Calendar;
 use crate::sync::reclaim::{Pin, Retired};
 use crate::sync::{AcqRel, Acquire, AtomicU64, Relaxed};
 
@@ -95,6 +96,7 @@ impl<'a> Entry<'a> {
     pub(super) fn attempt<A, T>(
         self,
         kind: Kind,
+        calendar: &'a Calendar,
         mut after_word: impl FnMut(u64) -> Result<A, Retry>,
         operation: impl Fn(Cell<'a>, A) -> Result<T, Retry>,
     ) -> Result<T, Retry> {
@@ -103,7 +105,7 @@ impl<'a> Entry<'a> {
                 let argument = after_word(seen)?;
                 let word = Word::shared(self.word, seen).below(Packed::END);
                 operation(
-                    Cell { kind, ..Cell::new(self.rule, word, Body::packed(self.side)) },
+                    Cell { kind, ..Cell::new(self.rule, calendar, word, Body::packed(self.side)) },
                     argument,
                 )
             }
@@ -114,7 +116,8 @@ impl<'a> Entry<'a> {
                     return Err(Retry::NeedsLock);
                 }
                 let argument = after_word(seen)?;
-                let cell = Cell::new(self.rule, Word::shared(block.word(), seen), block.body());
+                let cell =
+                    Cell::new(self.rule, calendar, Word::shared(block.word(), seen), block.body());
                 let (limit, bucket) = block.own(kind).unwrap_or((cell.limit, cell.bucket));
                 operation(Cell { kind, limit, bucket, ..cell }, argument)
             }

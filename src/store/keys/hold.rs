@@ -7,14 +7,14 @@
 use std::cell::OnceCell;
 
 use super::block::{Block, NewBlock};
-use super::budget::Budget;
 use super::entry::Entry;
 use super::fingerprint::Fingerprint;
 use super::shard::Shard;
 use super::table::Table;
-use super::visit::Visit;
+use super::visit::{Shards, Visit};
 use crate::algorithm::{Body, Packed, Rule};
 use crate::cell::{self, HELD, Home, Locked, SlowState};
+use crate::clock::Calendar;
 use crate::sync::{AtomicU64, Relaxed};
 
 /// Where a cell is before it is held.
@@ -38,7 +38,7 @@ struct KeyHome<'a> {
     own: Option<&'a Rule>,
     /// With this many records or fewer, making the cell coarse would gain nothing.
     least: usize,
-    budget: &'a Budget,
+    all: &'a Shards,
 }
 
 impl Home for KeyHome<'_> {
@@ -47,9 +47,13 @@ impl Home for KeyHome<'_> {
         self.resized.get().map_or(self.body, |block| block.borrow().body())
     }
 
+    fn calendar(&self) -> &Calendar {
+        &self.all.calendar
+    }
+
     fn resize(&self, records: usize) -> Option<Body<'_>> {
         let grows = records > self.body.records.len().max(self.least);
-        if grows && !self.budget.affords(Block::bytes_for(records, self.own.is_some())) {
+        if grows && !self.all.budget.affords(Block::bytes_for(records, self.own.is_some())) {
             return None;
         }
         Some(self.resized.get_or_init(|| NewBlock::new(records, self.own)).borrow().body())
@@ -92,15 +96,16 @@ impl<'a> Visit<'a> {
         let rule = own.unwrap_or(entry.rule);
         let side = from.side.load(Relaxed);
         let (old_rule, word) = match (source, block) {
-            (Source::New, _) => {
-                (rule, rule.start(scratch, now, all.policies.generations.current().seed()))
-            }
+            (Source::New, _) => (
+                rule,
+                rule.start(scratch, &all.calendar, now, all.policies.generations.current().seed()),
+            ),
             (_, Some(_)) => (old_own.as_ref().unwrap_or(from.rule), bits),
             (_, None) => (from.rule, common.unpack(Packed { word: bits, side }, scratch)),
         };
         let body = block.map_or(scratch, Block::body);
         let least = common.least_records();
-        let home = KeyHome { body, resized: OnceCell::new(), own, least, budget: &all.budget };
+        let home = KeyHome { body, resized: OnceCell::new(), own, least, all };
 
         let mut passing = None;
         let state = match word {
@@ -145,7 +150,7 @@ impl<'a> Visit<'a> {
         word: u64,
         is_quiet: bool,
     ) -> u64 {
-        let (common, body, budget) = (entry.rule, home.body(), home.budget);
+        let (common, body, budget) = (entry.rule, home.body(), &home.all.budget);
         if is_quiet && home.own.is_none() {
             let has_no_room =
                 || !self.may_allocate || !budget.affords(Block::bytes_for(home.least, false));

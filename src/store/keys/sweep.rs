@@ -26,7 +26,7 @@ impl<'a> Visit<'a> {
     pub(super) fn idle_at(&mut self, key: Fingerprint, entry: Entry<'a>) -> (Nanos, Option<u64>) {
         let mut when_held = None;
         loop {
-            let found = entry.attempt(entry.rule.kind, Ok, |cell, seen| {
+            let found = entry.attempt(entry.rule.kind, &self.all.calendar, Ok, |cell, seen| {
                 Ok((cell.inspect(|ledger| ledger.clear_at())?.unwrap_or(Nanos::MAX), Some(seen)))
             });
             match (found, when_held) {
@@ -44,7 +44,8 @@ impl<'a> Visit<'a> {
     /// Whether the key once needed a larger block than it does now.
     fn can_shrink(&self, entry: Entry<'a>) -> bool {
         let is_oversized = |cell: Cell<'_>, word| Ok(entry.rule.is_oversized(word, cell.body));
-        self.may_allocate && entry.attempt(entry.rule.kind, Ok, is_oversized) == Ok(true)
+        self.may_allocate
+            && entry.attempt(entry.rule.kind, &self.all.calendar, Ok, is_oversized) == Ok(true)
     }
 
     /// Each key that is looked at may give up a block, but no more than one.

@@ -12,7 +12,7 @@ use super::sizes::Sizes;
 use super::table::Table;
 use crate::algorithm::{Cell, Retry};
 use crate::cell::Wakes;
-use crate::clock::Clock;
+use crate::clock::{Calendar, Clock};
 use crate::sync::reclaim::{Garbage, Pin, Retired};
 use crate::sync::{MutexGuard, lock};
 use crate::units::Nanos;
@@ -21,6 +21,7 @@ use crate::units::Nanos;
 pub(super) struct Shards {
     pub(super) directory: Directory,
     pub(super) clock: Clock,
+    pub(super) calendar: Calendar,
     pub(super) sizes: Sizes,
     pub(super) budget: Budget,
     pub(super) policies: Policies,
@@ -57,6 +58,7 @@ impl Shards {
                 if !matches!(entry.contents(), Contents::Moved) {
                     return entry.attempt(
                         entry.rule.kind,
+                        &self.calendar,
                         |_| Ok(self.clock.read_in_order()),
                         operation,
                     );

@@ -1,4 +1,4 @@
-//! Clocks that step back, which no public clock can be made to do.
+//! Readings that step back.
 
 use std::time::Duration;
 

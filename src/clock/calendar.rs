@@ -1,0 +1,144 @@
+//! Which fixed window an instant of a monotonic clock falls in.
+//!
+//! Windows begin where the wall clock says, but their numbers never go back. When the wall clock is
+//! stepped back into an earlier window, that one takes over the current number. So what was used in it
+//! counts until the calendar's next boundary, which is one period away at most.
+
+use super::months;
+use super::wall::Wall;
+use crate::policy::Policy;
+use crate::sync::Versioned;
+use crate::units::{Nanos, Reciprocal, mul_wide, saturate};
+
+const SECOND: u64 = 1_000_000_000;
+const DAY: u64 = 86_400 * SECOND;
+/// The first Monday of 1970.
+const FIRST_WEEK: u64 = 4 * DAY;
+/// Monday 1 January 2001, where a clock with no date has its zero when it needs one.
+pub(super) const STAND_IN_DATE: u64 = 11_323 * DAY;
+
+/// Where a clock gets its date.
+#[derive(Clone, Copy, Default)]
+pub(super) enum Date {
+    /// With the way to read the monotonic time.
+    Wall(&'static Wall, fn() -> Nanos),
+    /// The nanoseconds since 1970 at its zero.
+    Fixed(u64),
+    #[default]
+    None,
+}
+
+#[derive(Clone, Copy)]
+enum Period {
+    Even(Nanos, Reciprocal),
+    Month,
+}
+
+/// The windows of one policy, as they lie at present.
+#[derive(Clone, Copy)]
+pub(crate) struct Windows<'a> {
+    calendar: &'a Calendar,
+    /// Added to an instant, the time since some boundary. It wraps.
+    origin: u64,
+    /// Added to the calendar's own number for a window. It wraps.
+    renumbering: u64,
+}
+
+impl Windows<'_> {
+    #[inline]
+    pub(crate) fn number_at(&self, time: Nanos) -> u64 {
+        let since = time.0.wrapping_add(self.origin);
+        let own = match self.calendar.period {
+            Period::Even(_, reciprocal) => reciprocal.times(since).0,
+            Period::Month => months::of_day(since / DAY),
+        };
+        own.wrapping_add(self.renumbering)
+    }
+
+    /// The first instant of a window, or the clock's zero if that is later.
+    #[inline]
+    pub(crate) fn start(&self, number: u64) -> Nanos {
+        let own = number.wrapping_sub(self.renumbering).cast_signed().max(0).cast_unsigned();
+        let since = match self.calendar.period {
+            Period::Even(period, _) => mul_wide(own, period.0),
+            Period::Month => mul_wide(months::first_day(own), DAY),
+        };
+        // A wall clock that is set to 1970 may be behind the monotonic one.
+        let origin = match self.calendar.date {
+            Date::Wall(..) => i128::from(self.origin.cast_signed()),
+            _ => i128::from(self.origin),
+        };
+        Nanos(saturate((since.cast_signed() - origin).max(0).cast_unsigned()))
+    }
+}
+
+/// Keeps one store's [`Windows`] in step with the wall clock.
+pub(crate) struct Calendar {
+    period: Period,
+    date: Date,
+    /// From the date at the clock's zero to the origin.
+    shift: u64,
+    /// The origin and the renumbering.
+    current: Versioned<2>,
+}
+
+impl Calendar {
+    pub(super) fn new(policy: Policy, date: Date, now: Nanos) -> Calendar {
+        let length = Nanos::from(policy.rate().period()).max(Nanos(2));
+        let has_weeks = length.0.is_multiple_of(7 * DAY) && !matches!(date, Date::None);
+        // The count begins a little before 1970, so that no offset puts a date before it.
+        let (period, lead) = match policy.is_monthly() {
+            true => (Period::Month, 31 * DAY),
+            false => {
+                let lead = length.times(2).0 - if has_weeks { FIRST_WEEK } else { 0 };
+                (Period::Even(length, Reciprocal::new(1, length)), lead)
+            }
+        };
+        let shift = lead.wrapping_add_signed(policy.offset() * -SECOND.cast_signed());
+        let origin = shift.wrapping_add(match date {
+            Date::Wall(wall, _) => wall.date_at_zero(),
+            Date::Fixed(date) => date,
+            Date::None if policy.is_monthly() => STAND_IN_DATE,
+            Date::None => 0,
+        });
+        let calendar = Calendar { period, date, shift, current: Versioned::zeroed() };
+        // Small numbers leave a packed key more bits for its count. This one is above zero at any time.
+        let small = now.0 / length.0 + 2;
+        let renumbering = small.wrapping_sub(calendar.with([origin, 0]).number_at(now));
+        calendar.current.try_update(|_| [origin, renumbering]);
+        calendar
+    }
+
+    #[inline]
+    fn with(&self, [origin, renumbering]: [u64; 2]) -> Windows<'_> {
+        Windows { calendar: self, origin, renumbering }
+    }
+
+    /// To be called after the clock is read, since that is what notices a step.
+    #[inline(always)]
+    pub(crate) fn windows(&self) -> Windows<'_> {
+        let is_current = |&[origin, _]: &[u64; 2]| match self.date {
+            Date::Wall(wall, _) => origin == wall.date_at_zero().wrapping_add(self.shift),
+            _ => true,
+        };
+        self.with(self.current.try_read().filter(is_current).unwrap_or_else(|| self.follow_step()))
+    }
+
+    #[cold]
+    fn follow_step(&self) -> [u64; 2] {
+        if let Date::Wall(wall, read) = self.date {
+            self.current.try_update(|old @ [_, renumbering]| {
+                let (now, origin) = (read(), wall.date_at_zero().wrapping_add(self.shift));
+                let [before, after] =
+                    [old, [origin, renumbering]].map(|words| self.with(words).number_at(now));
+                let back = before.wrapping_sub(after).cast_signed().max(0);
+                [origin, renumbering.wrapping_add_signed(back)]
+            });
+        }
+        self.current.read()
+    }
+
+    pub(crate) fn follows_wall_clock(&self) -> bool {
+        matches!(self.date, Date::Wall(..))
+    }
+}
