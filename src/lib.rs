@@ -38,7 +38,7 @@
 //! | `tower` | the `tower` module: a layer for axum and hyper, and a pacing wrapper for clients |
 //! | `tonic` | `tower`, and the peer's address from a tonic server |
 //! | `redis` | the `redis` module: one limit across many machines |
-//! | `serde` | [`Policy`] and [`Rate`] as their text |
+//! | `serde` | [`Plan`], [`Policy`] and [`Rate`] as their text |
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
@@ -48,6 +48,7 @@ mod units;
 
 mod denied;
 mod policy;
+mod stable_key;
 mod status;
 
 mod clock;
@@ -89,8 +90,9 @@ pub use key::{Key, OwnedKey};
 pub use keyed::{Keyed, KeyedBuilder};
 pub use limiter::{Limiter, LimiterBuilder};
 pub use limits::Limits;
-pub use policy::{Algorithm, Policy, PolicyError, Rate};
+pub use policy::{Algorithm, Plan, Policy, PolicyError, Rate};
 pub use sharded::{ShardedBucket, ShardedBucketBuilder};
+pub use stable_key::StableKey;
 pub use stack::{Claim, Claims, try_acquire_all};
 pub use status::Status;
 pub use wait::acquire_all_blocking;

@@ -38,6 +38,10 @@ pub struct Policy {
     offset: i64,
 }
 
+/// All of a policy but its count and its limit. Policies of one kind can count the same usage.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct PolicyKind([u64; 2]);
+
 impl Policy {
     pub(super) const fn new(algorithm: Algorithm, rate: Rate, limit: u64) -> Policy {
         Policy { algorithm, rate, limit, slots: 0, monthly: false, offset: 0 }
@@ -130,6 +134,13 @@ impl Policy {
     /// Its [offset](Policy::with_offset), in seconds.
     pub const fn offset(&self) -> i64 {
         self.offset
+    }
+
+    /// For a valid policy, whose parts have room.
+    pub(crate) fn kind(&self) -> PolicyKind {
+        let form = (self.algorithm as u64) << 1 | u64::from(self.monthly);
+        let rest = self.offset.cast_unsigned() << 32 | u64::from(self.slots) << 8 | form;
+        PolicyKind([self.rate.period().as_nanos() as u64, rest])
     }
 
     /// The rule by which it decides.

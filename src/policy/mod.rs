@@ -9,11 +9,15 @@ mod limits;
 mod scanner;
 mod text;
 
+mod plan;
+
 #[cfg(feature = "serde")]
 mod serde;
 
 pub use algorithm::Algorithm;
 pub use definition::Policy;
+pub(crate) use definition::PolicyKind;
 pub use error::PolicyError;
 pub(crate) use limits::HORIZON;
+pub use plan::Plan;
 pub use rate::Rate;

@@ -26,6 +26,22 @@ impl<'a> Scanner<'a> {
         Quoted(&text[..text.len().saturating_sub(self.rest.len())])
     }
 
+    /// All that is left.
+    pub(super) fn quoted(&self) -> Quoted<'a> {
+        Quoted(self.ahead().trim_end_matches(is_blank))
+    }
+
+    /// Takes all that comes before the next `word`, to be scanned on its own.
+    pub(super) fn part_before(&mut self, word: &str) -> Scanner<'a> {
+        let start = self.rest;
+        while !self.at_end() && !self.clone().keyword(&[word]) {
+            if self.word().is_none() {
+                self.rest = self.ahead().trim_start_matches(|c: char| !c.is_alphabetic());
+            }
+        }
+        Scanner::new(&start[..start.len() - self.rest.len()])
+    }
+
     pub(super) fn at_end(&self) -> bool {
         self.ahead().is_empty()
     }

@@ -1,10 +1,9 @@
-//! Policies and rates in config files: each is its text.
+//! Plans, policies and rates in config files: each is its text.
 
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::Policy;
-use super::rate::Rate;
+use super::{Plan, Policy, Rate};
 
 macro_rules! as_text {
     ($type:ty) => {
@@ -22,5 +21,6 @@ macro_rules! as_text {
     };
 }
 
+as_text!(Plan);
 as_text!(Policy);
 as_text!(Rate);

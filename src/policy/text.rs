@@ -47,23 +47,21 @@ impl FromStr for Policy {
     type Err = PolicyError;
 
     fn from_str(text: &str) -> Result<Policy, PolicyError> {
-        policy(&mut Scanner::new(text), Scanner::at_end)
+        policy(Scanner::new(text), "the end of the policy")
     }
 }
 
-/// A valid policy, which must end where `is_end` says.
-pub(super) fn policy<'a>(
-    scanner: &mut Scanner<'a>,
-    is_end: fn(&Scanner<'a>) -> bool,
-) -> Result<Policy, PolicyError> {
+/// A valid policy, which must be all of the text. If more follows, the error asks for `end`.
+pub(super) fn policy(mut text: Scanner<'_>, end: &str) -> Result<Policy, PolicyError> {
+    let scanner = &mut text;
     let named = algorithm(scanner)?;
     let monthly = monthly(scanner, named)?;
     let rate = monthly.map_or_else(|| rate(scanner, named), |monthly| Ok(monthly.rate()))?;
     let (parameter, offset) = (parameter(scanner)?, offset(scanner)?);
-    if !is_end(scanner) {
+    if !scanner.at_end() {
         return Err(scanner.expected(&match named.and_then(Algorithm::parameter) {
             Some(name) if parameter.is_none() => format!("`{name}`"),
-            _ => "the end of the policy".to_owned(),
+            _ => end.to_owned(),
         }));
     }
     let policy = match (monthly, parameter, offset) {
