@@ -1,6 +1,6 @@
 //! The script and the in-process `Limiter` give the same answers to the same random calls.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use fastrand::Rng;
 use ratesluice::redis::{AcquireError, RedisGrant, RedisLimiter, RedisReservation};
@@ -32,13 +32,15 @@ struct Twins<'a> {
 
 impl<'a> Twins<'a> {
     fn new(rig: &'a Rig, policy: Policy, seed: u64) -> Twins<'a> {
-        let (name, clock) = (format!("{policy} seed {seed}"), ManualClock::new());
         let period = policy.rate().period().as_micros();
+        let zero = Duration::from_micros(ZERO.as_micros().next_multiple_of(period) as u64);
+        let (name, clock) =
+            (format!("{policy} seed {seed}"), ManualClock::at(SystemTime::UNIX_EPOCH + zero));
         Twins {
             rig,
             server: connect(rig.server.port).unwrap(),
             keys: [format!("ratesluice:{{{name}}}"), format!("ratesluice:{{{name}}}:log")],
-            zero: Duration::from_micros(ZERO.as_micros().next_multiple_of(period) as u64),
+            zero,
             here: Limiter::builder(policy).clock(&clock).build().unwrap(),
             there: rig.store.limiter(&name, policy).build().unwrap(),
             clock,
@@ -281,4 +283,16 @@ async fn weighted_windows_agree() {
 #[ignore = "needs a Redis server"]
 async fn fixed_windows_agree() {
     agree(&["fixed-window 10/s", "fixed-window 1000000/day", "fixed-window 1000000000/s"]).await;
+}
+
+#[tokio::test]
+#[ignore = "needs a Redis server"]
+async fn calendar_windows_agree() {
+    agree(&[
+        "10/month",
+        "1000/month offset -330min",
+        "fixed-window 5/week",
+        "fixed-window 20/day offset 8h",
+    ])
+    .await;
 }

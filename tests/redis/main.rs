@@ -6,6 +6,7 @@
 #![cfg(feature = "redis")]
 
 mod agreement;
+mod calendar;
 mod cluster;
 mod deploy;
 #[cfg(feature = "tower")]

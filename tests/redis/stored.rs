@@ -7,7 +7,7 @@ use ratesluice::redis::AcquireError;
 use crate::rig::{Rig, ZERO, denial, eventually, ms, passes, secs};
 use crate::verbs::FIVE_AN_HOUR;
 
-fn doubles(numbers: &[f64]) -> Vec<u8> {
+pub fn doubles(numbers: &[f64]) -> Vec<u8> {
     numbers.iter().flat_map(|number| number.to_le_bytes()).collect()
 }
 

@@ -11,7 +11,7 @@ local function open(rule, a, b, seen, now, latest, s1, s2, s3, s4)
   -- No call can run before a window's latest turn, so bookings that leave by then no longer count.
   local at = max(now, latest)
   if rule == WEIGHTED_WINDOW then return weighted(a, at, s1, s2, s3) end
-  return window(a, rule == FIXED_WINDOW and -1 or b, at, s1, s2, s3, s4)
+  return window(rule == FIXED_WINDOW and window_end or slides_out, a, b, at, s1, s2, s3, s4)
 end
 
 local verb, leaky, own_rule, own_a, own_b, limit, x1, x2, x3, x4, x5 = struct.unpack('<BBBdddddddd', ARGV[1])

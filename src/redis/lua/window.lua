@@ -1,7 +1,6 @@
--- When the booking of a turn leaves a window. A sliding log has no slots, and a fixed window has -1.
-local function leaves(period, slots, turn, waited)
+-- When the booking of a turn leaves a sliding window, or a sliding log, which has no slots.
+local function slides_out(period, slots, turn, waited)
   local elapsed = turn % period
-  if slots < 0 then return turn - elapsed + period end
   -- A turn that waited for room is a slot's boundary already, though rounded up to the microsecond.
   if slots == 0 or waited then return turn + period end
   local boundary = muldiv(elapsed, slots, period - 1, period)
@@ -26,13 +25,13 @@ local function first_entry(found)
 end
 
 -- The ledger of the sliding log, the sliding window and the fixed window: bookings that each leave at one
--- time, which is also their mark.
+-- time, `leaves(a, b, turn, waited)`, which is also their mark.
 --
 -- The newest booking is in the state, so calls within one slot touch nothing else. Older ones are entries
 -- of the sorted set, scored by the time they leave. None there leaves before `oldest`, which is 0 if the
 -- set is not in use. `used` is the sum of them all. The second result says that the set was trimmed, so
 -- that the state must be saved.
-local function window(period, slots, at, used, oldest, newest, newest_cost)
+local function window(leaves, a, b, at, used, oldest, newest, newest_cost)
   local trims = 0 < oldest and oldest <= at
   if newest <= at then
     if trims then redis.call('UNLINK', KEYS[2]) end
@@ -65,7 +64,7 @@ local function window(period, slots, at, used, oldest, newest, newest_cost)
     end,
 
     charge = function(cost, from, turn)
-      local leave = leaves(period, slots, turn, turn > from)
+      local leave = leaves(a, b, turn, turn > from)
       if leave > newest then
         if newest_cost > 0 then
           if oldest == 0 then
