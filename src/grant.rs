@@ -224,6 +224,7 @@ macro_rules! debug_by_getters {
         }
     )+};
 }
+pub(crate) use debug_by_getters;
 
 debug_by_getters! {
     Grant<'_> { cost }

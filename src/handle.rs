@@ -3,6 +3,7 @@
 //! Each operation makes one lock-free attempt. If that has no answer, a cold function tries again,
 //! and at last takes the cell's lock.
 
+use std::ptr::NonNull;
 use std::sync::Arc;
 
 use crate::algorithm::{Adjustment, Booking, Cell, Ledger, Receipt, Request, Retry, Turn};
@@ -11,14 +12,14 @@ use crate::clock::Clock;
 use crate::denied::{Denied, Reason};
 use crate::policy::Policy;
 use crate::status::Status;
-use crate::store::{CellStore, Cells, Fingerprint, Generation, MissingKey, Need};
+use crate::store::{CellId, CellStore, Cells, Fingerprint, Generation, MissingKey, Need, Variant};
 use crate::units::Nanos;
 
-/// Two plain words, so that it is passed in registers. A store of one cell ignores the key.
+/// A store, and which of its cells.
 #[derive(Clone, Copy)]
 pub(crate) struct Handle<'a> {
     pub(crate) store: &'a Arc<CellStore>,
-    pub(crate) key: Fingerprint,
+    pub(crate) cell: CellId<'a>,
 }
 
 /// A [`Handle`] that keeps its store alive.
@@ -26,29 +27,59 @@ pub(crate) struct Handle<'a> {
 pub(crate) struct OwnedHandle {
     store: Arc<CellStore>,
     key: Fingerprint,
+    policy: Option<Arc<Policy>>,
 }
 
 impl OwnedHandle {
     #[inline]
     pub(crate) fn borrow(&self) -> Handle<'_> {
-        Handle { store: &self.store, key: self.key }
+        Handle {
+            store: &self.store,
+            cell: CellId { key: self.key, policy: self.policy.as_deref() },
+        }
     }
 }
 
 impl<'a> Handle<'a> {
-    pub(crate) fn to_owned(self) -> OwnedHandle {
-        OwnedHandle { store: self.store.clone(), key: self.key }
+    /// For a store that has its own policy.
+    #[inline]
+    pub(crate) fn new(store: &'a Arc<CellStore>, key: Fingerprint) -> Handle<'a> {
+        Handle { store, cell: CellId { key, policy: None } }
     }
 
-    /// Equal for two handles if they name the same cell.
+    pub(crate) fn to_owned(self) -> OwnedHandle {
+        let CellId { key, policy } = self.cell;
+        OwnedHandle { store: self.store.clone(), key, policy: policy.copied().map(Arc::new) }
+    }
+
+    /// Equal for two handles if they name the same cell. A stack has each account under one plan.
     #[inline]
-    pub(crate) fn id(self) -> (*const CellStore, Fingerprint) {
-        (Arc::as_ptr(self.store), self.key)
+    pub(crate) fn id(self) -> (*const CellStore, Fingerprint, Option<NonNull<Policy>>) {
+        (Arc::as_ptr(self.store), self.cell.key, self.cell.policy.map(NonNull::from))
+    }
+
+    /// Calls `verb` as [`Variant::call`] does. Only two words fit in registers, so the handle goes in parts.
+    #[inline(always)]
+    fn call<A, T>(self, argument: A, verb: impl FnOnce(Variant, Handle<'a>, A) -> T) -> T {
+        let CellId { key, policy } = self.cell;
+        self.store.variant.call(
+            (self.store, key),
+            argument,
+            #[inline(always)]
+            move |variant, (store, key), argument| {
+                let policy = policy.filter(|_| variant.has_accounts());
+                verb(variant, Handle { store, cell: CellId { key, policy } }, argument)
+            },
+        )
+    }
+
+    pub(crate) fn follows_wall_clock(self) -> bool {
+        self.store.follows_wall_clock(self.cell)
     }
 
     #[inline]
     pub(crate) fn is_key(self) -> bool {
-        self.key != Fingerprint::NONE
+        self.cell.key != Fingerprint::NONE
     }
 
     #[inline]
@@ -57,7 +88,7 @@ impl<'a> Handle<'a> {
         need: Need,
         with: impl FnOnce(&mut Locked<'_>) -> T,
     ) -> Result<T, MissingKey> {
-        self.store.locked(self.key, need, with)
+        self.store.locked(self.cell, need, with)
     }
 
     /// Answers the request that is made of `argument`, and lets `finish` make the verb's own type of
@@ -69,17 +100,16 @@ impl<'a> Handle<'a> {
         request: impl Fn(A) -> Request,
         finish: impl FnOnce(Handle<'a>, Turn) -> T,
     ) -> Result<T, Denied> {
-        self.store.variant.call(
-            self,
+        self.call(
             argument,
             #[inline(always)]
             move |variant, handle: Handle<'a>, argument| {
-                let Handle { store, key } = handle;
-                match store.decide(variant, key, request(argument), None) {
+                let Handle { store, cell } = handle;
+                match store.decide(variant, cell, request(argument), None) {
                     Ok(answer) => Ok(finish(handle, answer?)),
                     // Made again, or the hot path would have to keep the request in memory for this call.
                     Err(retry) => {
-                        Ok(finish(handle, store.decide_again(key, request(argument), retry)?))
+                        Ok(finish(handle, store.decide_again(cell, request(argument), retry)?))
                     }
                 }
             },
@@ -95,14 +125,13 @@ impl<'a> Handle<'a> {
         cost: u64,
         request: impl FnOnce(u64) -> Request,
     ) -> Option<Receipt> {
-        self.store.variant.call(
-            self,
+        self.call(
             (now, cost),
             #[inline(always)]
-            move |variant, Handle { store, key }, (now, cost)| {
+            move |variant, Handle { store, cell }, (now, cost)| {
                 Some(
                     store
-                        .decide(variant, key, request(cost), Some(now))
+                        .decide(variant, cell, request(cost), Some(now))
                         .ok()?
                         .ok()?
                         .booking
@@ -139,14 +168,13 @@ impl<'a> Handle<'a> {
         read: impl Fn(&dyn Ledger, Nanos, u64) -> T,
         pick: impl FnOnce(Status) -> T,
     ) -> T {
-        self.store.variant.call(
-            self,
+        self.call(
             (),
             #[inline(always)]
             move |variant, handle: Handle<'a>, ()| {
                 let attempt = handle.store.attempt(
                     variant,
-                    handle.key,
+                    handle.cell,
                     Clock::read,
                     #[inline(always)]
                     |cell, now| {
@@ -180,16 +208,16 @@ impl<'a> Handle<'a> {
                 )
             })
         };
-        self.store.retry(self.key, &read).unwrap_or_else(|| {
+        self.store.retry(self.cell, &read).unwrap_or_else(|| {
             self.locked(Need::ToLook, |cell| cell.status()).unwrap_or_else(MissingKey::status)
         })
     }
 
     fn adjust(self, adjustment: Adjustment, need: Need) {
         let adjust = |cell: Cell<'_>, now| cell.adjust(now, adjustment);
-        let attempt = self.store.attempt(self.store.variant, self.key, Clock::read, adjust);
+        let attempt = self.store.attempt(self.store.variant, self.cell, Clock::read, adjust);
         if attempt.is_err_and(|retry| {
-            retry == Retry::NeedsLock || self.store.retry(self.key, &adjust).is_none()
+            retry == Retry::NeedsLock || self.store.retry(self.cell, &adjust).is_none()
         }) {
             let _ = self.locked(need, |cell| cell.adjust(adjustment));
         }
@@ -205,7 +233,7 @@ impl<'a> Handle<'a> {
             self.adjust(Adjustment::Charge(actual - booking.cost), Need::Cell);
         } else if actual < booking.cost {
             self.adjust(Adjustment::Credit(booking.receipt, booking.cost - actual), Need::Nothing);
-            self.note_credit();
+            self.store.table().inspect(|keys| keys.note_churn());
         }
     }
 
@@ -214,12 +242,19 @@ impl<'a> Handle<'a> {
         let _ = self.locked(Need::Nothing, |cell| {
             let voided = || match &self.store.cells {
                 // A key's reset is noted only if it has turns to come, which a grant has not.
-                Cells::Keys(keys) if turn < Nanos::MAX => keys.voided_since(self.key, generation),
+                Cells::Keys(keys) if turn < Nanos::MAX => {
+                    keys.voided_since(self.cell.key, generation)
+                }
                 _ => self.store.generation() != generation,
             };
             // A window's receipt names a slot, and knows for itself whether that is gone.
             if cell.now() < turn && !(cell.rule().kind.is_bucket() && voided()) {
-                cell.adjust(Adjustment::Cancel(booking));
+                let is_undo = turn == Nanos::MAX && cell.turns_until().is_none();
+                cell.adjust(if is_undo {
+                    Adjustment::Undo(booking)
+                } else {
+                    Adjustment::Cancel(booking)
+                });
             }
         });
     }
@@ -228,7 +263,8 @@ impl<'a> Handle<'a> {
     pub(crate) fn policy(self) -> Policy {
         match &self.store.cells {
             Cells::Single(single) => single.policy(),
-            Cells::Keys(keys) => keys.policy_of(self.key),
+            Cells::Keys(keys) => keys.policy_of(self.cell.key),
+            Cells::Accounts(_) => *self.cell.row(),
         }
     }
 
@@ -250,22 +286,21 @@ impl<'a> Handle<'a> {
         let _ = self.locked(Need::Nothing, |cell| {
             match &self.store.cells {
                 Cells::Single(single) => drop(single.generations.advance()),
-                Cells::Keys(keys) => keys.void(self.key, cell),
+                _ => self.store.keys().void(self.cell.key, cell),
             }
             cell.reset();
         });
     }
 
-    /// Counts a refusal that was found by looking, and never got as far as asking for a cell.
-    pub(crate) fn note_refusal(self, denied: Denied) {
-        if let (Cells::Keys(keys), Reason::TooManyKeys) = (&self.store.cells, denied.reason()) {
-            keys.note_turned_away();
-        }
-    }
-
-    fn note_credit(self) {
-        if let Cells::Keys(keys) = &self.store.cells {
-            keys.note_credit();
+    /// Tells the cell of a refusal that was found by looking, and never got as far as asking for it.
+    pub(crate) fn note_refusal(self, reason: Reason, is_its_own: bool) {
+        match (&self.store.cells, self.store.table(), reason) {
+            (_, Some(keys), Reason::TooManyKeys) if is_its_own => keys.note_turned_away(),
+            (_, _, Reason::TooCostly) => {}
+            (Cells::Accounts(accounts), ..) => {
+                accounts.note_refusal(self.cell.key, self.cell.row())
+            }
+            _ => {}
         }
     }
 }

@@ -2,14 +2,16 @@
 
 use std::fmt;
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::denied::Denied;
 use crate::grant::{Grant, Reservation};
-use crate::handle::{Handle, OwnedHandle};
+use crate::handle::Handle;
 use crate::policy::{Policy, PolicyError};
 use crate::stack::Claim;
 use crate::status::Status;
+use crate::store::{CellStore, Fingerprint};
 use crate::verbs::verbs;
 use crate::wait::{self, Terms};
 
@@ -22,22 +24,25 @@ use crate::{Keyed, Limiter};
 /// unknown key. While the table is full, every call that would store a new key fails at once, the
 /// waiting ones too; only `pause` and `settle` store it regardless.
 #[derive(Clone, Copy)]
-pub struct Key<'a>(pub(crate) Handle<'a>);
+pub struct Key<'a> {
+    pub(crate) store: &'a Arc<CellStore>,
+    pub(crate) key: Fingerprint,
+}
 
 impl<'a> Key<'a> {
     #[inline]
     pub(crate) fn handle(self) -> Handle<'a> {
-        self.0
+        Handle::new(self.store, self.key)
     }
 
     /// A key that keeps its table alive instead of borrowing it.
     pub fn into_owned(self) -> OwnedKey {
-        OwnedKey(self.0.to_owned())
+        OwnedKey { store: self.store.clone(), key: self.key }
     }
 
     /// The policy in force for this key: its own, or else the table's.
     pub fn policy(self) -> Policy {
-        self.0.policy()
+        self.handle().policy()
     }
 
     /// Gives this key a policy of its own, by the rules of [`Limiter::set_policy`]: what it has used
@@ -52,14 +57,14 @@ impl<'a> Key<'a> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn set_policy(self, policy: Policy) -> Result<(), PolicyError> {
-        self.0.store.keys().policy().check_change(policy)?;
-        self.0.store.keys().set_own_policy(self.0.key, Some(policy));
+        self.store.keys().policy().check_change(policy)?;
+        self.store.keys().set_own_policy(self.key, Some(policy));
         Ok(())
     }
 
     /// Puts this key back under the table's policy. What it has used carries over.
     pub fn clear_policy(self) {
-        self.0.store.keys().set_own_policy(self.0.key, None);
+        self.store.keys().set_own_policy(self.key, None);
     }
 
     verbs!(self, 'a);
@@ -75,13 +80,16 @@ impl<'a> Key<'a> {
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
-pub struct OwnedKey(OwnedHandle);
+pub struct OwnedKey {
+    store: Arc<CellStore>,
+    key: Fingerprint,
+}
 
 impl OwnedKey {
     /// The same key, borrowed.
     #[inline]
     pub fn as_key(&self) -> Key<'_> {
-        Key(self.0.borrow())
+        Key { store: &self.store, key: self.key }
     }
 
     #[inline]

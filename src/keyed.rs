@@ -7,7 +7,6 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use crate::clock::Clock;
-use crate::handle::Handle;
 use crate::key::Key;
 use crate::policy::{Policy, PolicyError};
 use crate::store::{Bound, CellStore};
@@ -67,7 +66,7 @@ impl<K: Hash + ?Sized> Keyed<K> {
     where
         K: Borrow<Q>,
     {
-        Key(Handle { store: &self.0, key: self.0.keys().fingerprint(key) })
+        Key { store: &self.0, key: self.0.keys().fingerprint(key) }
     }
 }
 
@@ -86,7 +85,7 @@ impl<A: Hash, B: Hash> Keyed<(A, B)> {
         A: Borrow<P>,
         B: Borrow<Q>,
     {
-        Key(Handle { store: &self.0, key: self.0.keys().fingerprint(&(first, second)) })
+        Key { store: &self.0, key: self.0.keys().fingerprint(&(first, second)) }
     }
 }
 

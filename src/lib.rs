@@ -71,6 +71,7 @@ mod verbs;
 mod key;
 mod keyed;
 mod limiter;
+mod quotas;
 mod sharded;
 
 mod limits;
@@ -91,6 +92,7 @@ pub use keyed::{Keyed, KeyedBuilder};
 pub use limiter::{Limiter, LimiterBuilder};
 pub use limits::Limits;
 pub use policy::{Algorithm, Plan, Policy, PolicyError, Rate};
+pub use quotas::{Account, AccountGrant, OwnedAccountGrant, Quotas, QuotasBuilder, RestoreError};
 pub use sharded::{ShardedBucket, ShardedBucketBuilder};
 pub use stable_key::StableKey;
 pub use stack::{Claim, Claims, try_acquire_all};

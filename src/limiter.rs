@@ -61,7 +61,7 @@ impl Limiter {
 
     #[inline]
     pub(crate) fn handle(&self) -> Handle<'_> {
-        Handle { store: &self.0, key: Fingerprint::NONE }
+        Handle::new(&self.0, Fingerprint::NONE)
     }
 
     /// The policy in force.

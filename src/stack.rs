@@ -42,7 +42,7 @@ impl<'a> Claims for Vec<Claim<'a>> {
     type Grants = Vec<Grant<'a>>;
 }
 
-mod sealed {
+pub(crate) mod sealed {
     use super::{Claim, Grant, Part};
 
     pub trait Sealed<Grants> {
@@ -90,7 +90,7 @@ mod sealed {
 impl<'a> Claim<'a> {
     /// Claims on one cell share a booking, and each has its own part of the cost.
     #[inline]
-    fn grant(&self, parts: &[Part], index: usize) -> Grant<'a> {
+    pub(crate) fn grant(&self, parts: &[Part], index: usize) -> Grant<'a> {
         let Part { booking, total, .. } = parts[parts[index].acts_through];
         Grant::new(self.handle, Booking { cost: self.cost + (booking.cost - total), ..booking })
     }
@@ -103,7 +103,7 @@ pub struct Part {
     acts_through: usize,
     /// The sum of the claims that it acts for: zero, if another acts for it.
     pub(crate) total: u64,
-    booking: Booking,
+    pub(crate) booking: Booking,
     generation: Generation,
 }
 
@@ -226,12 +226,14 @@ pub fn try_acquire_all<C: Claims>(claims: C) -> Result<C::Grants, Denied> {
 
 #[cold]
 #[inline(never)]
-fn check_and_charge<C: Claims>(claims: &C) -> Result<C::Grants, Denied> {
+pub(crate) fn check_and_charge<C: Claims>(claims: &C) -> Result<C::Grants, Denied> {
     let mut parts = claims.parts();
     let mut stack = Stack::new(claims.claims(), parts.as_mut());
-    stack
-        .check()
-        .inspect_err(|&denied| stack.claims[denied.index()].handle.note_refusal(denied))?;
+    stack.check().inspect_err(|denied| {
+        for (index, claim) in stack.claims.iter().enumerate().filter(|(_, claim)| claim.cost > 0) {
+            claim.handle.note_refusal(denied.reason(), index == denied.index());
+        }
+    })?;
     let take =
         |handle: Handle<'_>, cost| handle.decide(cost, Request::exactly, |_, turn| turn.booking);
     stack.charge(take).map_err(|(index, denied)| denied.at_index(index))?;

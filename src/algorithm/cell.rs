@@ -109,6 +109,7 @@ impl<'a> Cell<'a> {
                 },
             Adjustment::Credit(receipt, amount) => ledger.credit(receipt, amount),
             Adjustment::Cancel(booking) => ledger.cancel(booking),
+            Adjustment::Undo(booking) => ledger.undo(now, booking),
             Adjustment::Reset => ledger.reset(now),
         })?;
         Ok(Receipt::default())

@@ -2,7 +2,7 @@
 
 use super::body::Body;
 use super::ledger::{Ledger, periods_and_rest};
-use super::request::{Receipt, Retry};
+use super::request::{Owed, Receipt, Retry};
 use super::ring::Ring;
 use super::sliding_window::Grid;
 use super::tick::Tick;
@@ -80,6 +80,10 @@ impl Ledger for FixedWindow<'_> {
 
     fn clear_at(&self) -> Option<Nanos> {
         Some(self.windows.start(self.ring.latest.passed() + u64::from(self.ring.used() > 0)))
+    }
+
+    fn list_owed(&self, now: Nanos, list: &mut Vec<Owed>) {
+        list.extend(Owed::whole(now, self.used(now)));
     }
 
     #[inline]

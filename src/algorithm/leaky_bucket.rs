@@ -5,7 +5,7 @@
 //! `floor(level) + cost <= capacity`.
 
 use super::ledger::Ledger;
-use super::request::{Booking, Receipt, Retry};
+use super::request::{Booking, Owed, Receipt, Retry};
 use super::token_bucket::TokenBucket;
 use crate::denied::{Denied, Reason};
 use crate::units::{Nanos, Tokens};
@@ -46,6 +46,10 @@ impl Ledger for LeakyBucket<'_> {
 
     fn clear_at(&self) -> Option<Nanos> {
         self.0.clear_at()
+    }
+
+    fn list_owed(&self, now: Nanos, list: &mut Vec<Owed>) {
+        self.0.list_owed(now, list);
     }
 
     #[inline]

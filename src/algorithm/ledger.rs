@@ -1,6 +1,6 @@
 //! What each algorithm supplies, and the decision that all of them share.
 
-use super::request::{Booking, Receipt, Request, Retry, Turn};
+use super::request::{Booking, Owed, Receipt, Request, Retry, Turn};
 use crate::denied::Denied;
 use crate::units::Nanos;
 
@@ -38,6 +38,9 @@ pub(crate) trait Ledger {
     /// When nothing will be owed. `None` is never.
     fn clear_at(&self) -> Option<Nanos>;
 
+    /// Adds all that counts at `now` to `list`, oldest first.
+    fn list_owed(&self, now: Nanos, list: &mut Vec<Owed>);
+
     /// Succeeds if the state is still as it was read.
     fn confirm(&self) -> Result<(), Retry>;
 
@@ -53,6 +56,11 @@ pub(crate) trait Ledger {
     /// Undoes a booking, where that is safe.
     fn cancel(&mut self, booking: Booking) -> Result<(), Retry> {
         self.credit(booking.receipt, booking.cost)
+    }
+
+    /// Undoes as much of a booking as is safe, if no turn is after `now`.
+    fn undo(&mut self, _now: Nanos, booking: Booking) -> Result<(), Retry> {
+        self.cancel(booking)
     }
 
     /// Forgets all bookings. Only under the lock.

@@ -45,6 +45,10 @@ impl<'a> Log<'a> {
         (self.first as u64) << 32 | self.length as u64
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.length
+    }
+
     #[inline]
     pub(super) fn seed(&self) -> u32 {
         self.body.stamps[1].load(Relaxed) as u32

@@ -29,10 +29,12 @@ mod rule;
 mod cell;
 mod storage;
 
+mod replay;
+
 pub(crate) use body::Body;
 pub(crate) use cell::Cell;
 pub(crate) use ledger::Ledger;
-pub(crate) use request::{Adjustment, Booking, Receipt, Request, Retry, Turn};
+pub(crate) use request::{Adjustment, Booking, Owed, Receipt, Request, Retry, Turn};
 pub(crate) use rule::{Kind, Rule};
 pub(crate) use sliding_window::Grid;
 pub(crate) use storage::Packed;

@@ -77,6 +77,22 @@ pub(crate) struct Booking {
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Receipt(pub(super) u64);
 
+/// Part of what a cell owes, in terms that do not depend on how it is stored.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Owed {
+    /// An instant at which to charge it to a new cell.
+    pub(crate) at: Nanos,
+    pub(crate) amount: u64,
+    /// What a bucket owes beyond that, in units of 2^-64.
+    pub(crate) fraction: u64,
+}
+
+impl Owed {
+    pub(super) fn whole(at: Nanos, amount: u64) -> Option<Owed> {
+        (amount > 0).then_some(Owed { at, amount, fraction: 0 })
+    }
+}
+
 /// A change to what a cell owes, which cannot be refused.
 #[derive(Clone, Copy)]
 pub(crate) enum Adjustment {
@@ -92,6 +108,8 @@ pub(crate) enum Adjustment {
     /// Takes this much off a booking.
     Credit(Receipt, u64),
     Cancel(Booking),
+    /// Takes back a grant from a cell that has no turn still to come.
+    Undo(Booking),
     Reset,
 }
 

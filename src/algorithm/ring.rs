@@ -218,6 +218,14 @@ impl<'a> Ring<'a> {
         self.used().saturating_sub(self.oldest(self.left_by(tick)))
     }
 
+    /// The slots that still count at `tick`, oldest first, each with what is booked in it.
+    pub(super) fn slots_at(&self, tick: Tick) -> impl Iterator<Item = (u64, u64)> {
+        let live = self.head().live();
+        (self.left_by(tick)..=live).map(move |older| {
+            (self.slot(live - older), self.oldest(older + 1) - self.oldest(older))
+        })
+    }
+
     /// The boundary at which `amount`, from 1 to what is used, will have left.
     #[inline(always)]
     pub(super) fn departure(&self, amount: u64) -> u64 {

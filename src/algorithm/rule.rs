@@ -70,6 +70,12 @@ impl Rule {
         Rule { kind, limit, bucket, grid }
     }
 
+    /// The same rule for another limit. A bucket has room only for one below what it may owe.
+    pub(crate) fn with_limit(&self, limit: u64) -> Rule {
+        let size = if self.kind.is_bucket() { limit } else { self.bucket.size };
+        Rule { limit, bucket: Bucket { size, ..self.bucket }, ..*self }
+    }
+
     /// The parts that a new policy may change, for a store that keeps them in atomics.
     pub(crate) fn to_words(self) -> [u64; Rule::WORDS] {
         let Bucket { flow, point, end, .. } = self.bucket;

@@ -6,7 +6,7 @@
 use super::body::Body;
 use super::ledger::{Ledger, WINDOW_MAX, periods_and_rest};
 use super::log::Log;
-use super::request::{Receipt, Retry};
+use super::request::{Owed, Receipt, Retry};
 use super::word::Word;
 use crate::denied::Denied;
 use crate::units::{Nanos, scatter};
@@ -86,6 +86,12 @@ impl Ledger for SlidingLog<'_> {
 
     fn clear_at(&self) -> Option<Nanos> {
         Some(self.departure(self.log.used()))
+    }
+
+    fn list_owed(&self, now: Nanos, list: &mut Vec<Owed>) {
+        let log = &self.log;
+        let owed = |entry| Owed::whole(log.turn(entry), log.oldest(entry + 1) - log.oldest(entry));
+        list.extend((self.left_by(now)..log.len()).filter_map(owed));
     }
 
     #[inline]

@@ -9,7 +9,7 @@
 use super::body::Body;
 use super::ledger::{Ledger, periods_and_rest};
 use super::packing::Packing;
-use super::request::{Receipt, Retry};
+use super::request::{Owed, Receipt, Retry};
 use super::ring::Ring;
 use super::tick::Tick;
 use super::word::Word;
@@ -151,6 +151,13 @@ impl Ledger for SlidingWindow<'_> {
             0 => self.ring.latest,
             used => Tick::boundary(self.ring.departure(used)),
         }))
+    }
+
+    fn list_owed(&self, now: Nanos, list: &mut Vec<Owed>) {
+        // A boundary that is not a whole nanosecond starts the next slot, so go by this one's first instant.
+        let first_instant = |slot: u64| self.grid.start(Tick((slot << 1).saturating_sub(1)));
+        let slots = self.ring.slots_at(self.grid.tick(now));
+        list.extend(slots.filter_map(|(slot, amount)| Owed::whole(first_instant(slot), amount)));
     }
 
     #[inline]

@@ -26,7 +26,7 @@
 use std::ops::Range;
 
 use super::ledger::Ledger;
-use super::request::{Booking, Receipt, Retry};
+use super::request::{Booking, Owed, Receipt, Retry};
 use super::word::Word;
 use crate::denied::{Denied, Reason};
 use crate::policy::{HORIZON, Rate};
@@ -123,6 +123,27 @@ impl Bucket {
         let debt =
             if self.flow == Flow::NONE { Tokens(1 << 62) } else { self.flow.by(HORIZON.into()) };
         self.tokens(self.size) + debt
+    }
+
+    /// What has not drained by `now` of something that was owed `age` before.
+    pub(super) fn left_of(
+        &self,
+        Owed { amount, fraction, .. }: Owed,
+        age: Nanos,
+        now: Nanos,
+    ) -> Tokens {
+        let owed =
+            (u128::from(amount) << 64 | u128::from(fraction)).div_ceil(1 << (64 - self.point));
+        let drained = match age <= now {
+            true => self.flowed(now) - self.flowed(now - age),
+            false => self.flowed(age),
+        };
+        Tokens(saturate(owed)) - drained
+    }
+
+    /// `None` for nothing.
+    pub(super) fn word_owing(&self, owed: Tokens, now: Nanos) -> Option<Tokens> {
+        (owed > Tokens::ZERO).then(|| self.flowed(now) + owed.min(self.most_owed()))
     }
 
     /// The word under `new` that owes what `word` owes under this bucket, rounded up. For a token
@@ -243,6 +264,15 @@ impl Ledger for TokenBucket<'_> {
         }
     }
 
+    fn list_owed(&self, now: Nanos, list: &mut Vec<Owed>) {
+        let owed = u128::from(self.owed(now).0) << (64 - self.bucket.point);
+        list.extend((owed > 0).then_some(Owed {
+            at: now,
+            amount: (owed >> 64) as u64,
+            fraction: owed as u64,
+        }));
+    }
+
     #[inline]
     fn confirm(&self) -> Result<(), Retry> {
         self.word.confirm()
@@ -277,6 +307,20 @@ impl Ledger for TokenBucket<'_> {
     fn cancel(&mut self, Booking { cost, receipt }: Booking) -> Result<(), Retry> {
         let booked_behind = self.full_at() > Tokens(receipt.0);
         if booked_behind { self.confirm() } else { self.credit(receipt, cost) }
+    }
+
+    /// Had the booking not been made, what has flowed in its place since might have spilled over. So with
+    /// others booked behind it, only the part that is still owed comes back.
+    fn undo(
+        &mut self,
+        now: Nanos,
+        booking @ Booking { cost, receipt }: Booking,
+    ) -> Result<(), Retry> {
+        if self.full_at() <= Tokens(receipt.0) {
+            return self.cancel(booking);
+        }
+        let still_owed = self.bucket.tokens(cost).min(Tokens(receipt.0) - self.bucket.flowed(now));
+        self.word.replace((self.full_at() - still_owed).0)
     }
 
     fn reset(&mut self, now: Nanos) -> Result<(), Retry> {

@@ -9,7 +9,7 @@
 
 use super::body::Body;
 use super::ledger::{Ledger, periods_and_rest};
-use super::request::{Receipt, Retry};
+use super::request::{Owed, Receipt, Retry};
 use super::ring::Ring;
 use super::sliding_window::Grid;
 use super::tick::Tick;
@@ -157,6 +157,12 @@ impl Ledger for WeightedWindow<'_> {
     fn clear_at(&self) -> Option<Nanos> {
         let windows = if self.ring.used() > 0 { 2 } else { u64::from(self.ring.previous() > 0) };
         Some(self.earliest().max(self.start_of(self.ring.latest.passed() + windows)))
+    }
+
+    fn list_owed(&self, now: Nanos, list: &mut Vec<Owed>) {
+        let Counts { start, previous, current } = self.counts(now.max(self.earliest()));
+        list.extend(Owed::whole(start - self.grid.period, previous));
+        list.extend(Owed::whole(start, current));
     }
 
     #[inline]

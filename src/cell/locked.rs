@@ -7,7 +7,9 @@
 use super::pause::Pause;
 use super::schedule::{NEWCOMER, Schedule};
 use super::wakes::Wakes;
-use crate::algorithm::{Adjustment, Body, Booking, Cell, Ledger, Request, Retry, Rule, Turn, Word};
+use crate::algorithm::{
+    Adjustment, Body, Booking, Cell, Ledger, Owed, Request, Retry, Rule, Turn, Word,
+};
 use crate::clock::Calendar;
 use crate::denied::{Denied, Reason};
 use crate::status::Status;
@@ -34,6 +36,11 @@ pub(crate) trait Home {
     fn body(&self) -> Body<'_>;
 
     fn calendar(&self) -> &Calendar;
+
+    /// False for a row of an account, where each call brings its own.
+    fn has_one_rule(&self) -> bool {
+        true
+    }
 
     /// A zeroed body, which is the cell's from now on; or none, if memory has run out.
     fn resize(&self, records: usize) -> Option<Body<'_>>;
@@ -101,6 +108,14 @@ impl SlowState {
         answer
     }
 
+    /// Makes the word mean under `new` what it has meant under `old`.
+    pub(crate) fn carry(&mut self, old: &Rule, new: &Rule, body: Body<'_>, now: Nanos) {
+        let carried = old.carry(self.word(), body, new, now.max(self.schedule.pause.gap.end));
+        self.set_word(carried.word);
+        self.schedule.pause.gap = carried.gap.unwrap_or(self.schedule.pause.gap.clone());
+    }
+
+    /// The same, for a new policy that is the waiters' too.
     pub(crate) fn change_rule(
         &mut self,
         old: &Rule,
@@ -109,10 +124,7 @@ impl SlowState {
         now: Nanos,
         wakes: &mut Wakes,
     ) {
-        let at = now.max(self.schedule.pause.gap.end);
-        let carried = old.carry(self.word(), home.body(), new, at);
-        self.set_word(carried.word);
-        self.schedule.pause.gap = carried.gap.unwrap_or(self.schedule.pause.gap.clone());
+        self.carry(old, new, home.body(), now);
         self.enter(new, home, now, wakes, |cell| {
             cell.schedule.forget_lateness();
             // Any of them may now be too costly, or too late, and must fail at once.
@@ -185,7 +197,10 @@ impl Locked<'_> {
         if self.schedule.queue.is_empty() {
             return self.schedule.stop_watching();
         }
-        self.with_ledger(&mut |ledger, schedule, wakes| schedule.wake_early(ledger, wakes));
+        let has_one_rule = self.home.has_one_rule();
+        self.with_ledger(&mut |ledger, schedule, wakes| {
+            schedule.wake_early(ledger, has_one_rule, wakes)
+        });
         self.schedule.watch(self.wakes);
     }
 
@@ -262,8 +277,33 @@ impl Locked<'_> {
             },
             other => other,
         };
+        self.schedule.has_eased |= !matches!(adjustment, Adjustment::Charge(_));
         let now = self.now();
         self.run(|cell| cell.adjust(now, adjustment));
+    }
+
+    /// Lets `look` see a bucket as it would be under `rule`. What that does to the word is lost.
+    pub(crate) fn look_under(&mut self, rule: &Rule, look: &mut dyn FnMut(&mut Locked<'_>)) {
+        let carried =
+            self.rule.with_limit(0).carry(self.word.load(Relaxed), self.body, rule, self.now());
+        let word = AtomicU64::new(carried.word);
+        look(&mut Locked {
+            word: &word,
+            rule,
+            schedule: self.schedule,
+            wakes: self.wakes,
+            ..*self
+        });
+    }
+
+    pub(crate) fn list_owed(&mut self, list: &mut Vec<Owed>) {
+        self.with_ledger(&mut |ledger, schedule, _| ledger.list_owed(schedule.now, list));
+    }
+
+    pub(crate) fn pause_until(&mut self, until: Nanos) {
+        if until > self.now() {
+            self.pause(until - self.now());
+        }
     }
 
     pub(crate) fn pause(&mut self, duration: Nanos) {

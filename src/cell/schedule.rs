@@ -21,6 +21,8 @@ pub(super) struct Schedule {
     pub(super) now: Nanos,
     pub(super) pause: Pause,
     pub(super) queue: Queue,
+    /// Whether allowance has come back, or a waiter has stopped holding any, since the queue was tended.
+    pub(super) has_eased: bool,
     catch_up: TimerCatchUp,
     pub(super) watchdog: Option<Box<dyn Watchdog>>,
     /// When the watchdog fires.
@@ -175,6 +177,7 @@ impl Schedule {
     pub(super) fn lapse(&mut self, wakes: &mut Wakes) {
         while let Some(ticket) = self.oldest(|places| places.first_lapse <= self.now) {
             wakes.add(self.queue.remove(ticket).and_then(|place| place.waker));
+            self.has_eased = true;
             self.forget_lateness();
         }
     }
@@ -188,15 +191,29 @@ impl Schedule {
 
     /// Wakes the waiters whose turns have come before their timers, and the next if its turn has
     /// moved up. Each of the rest is woken so when it is next, which keeps a change to O(log n).
-    pub(super) fn wake_early(&mut self, ledger: &dyn Ledger, wakes: &mut Wakes) {
+    ///
+    /// Where waiters bring their own rules, this ledger may not be theirs. Then only a real easing wakes
+    /// anyone, or two of them would wake each other for ever; and it always wakes the next.
+    pub(super) fn wake_early(
+        &mut self,
+        ledger: &dyn Ledger,
+        has_one_rule: bool,
+        wakes: &mut Wakes,
+    ) {
+        let may_wake = std::mem::take(&mut self.has_eased) || has_one_rule;
+        if may_wake && !has_one_rule {
+            self.oldest(|places| places.last_due > self.now)
+                .inspect(|&next| self.wake(next, wakes));
+        }
         let (now, from) = (self.now, self.earliest_for_waiter());
         let turn_of = |schedule: &Schedule, place: &Place| {
             schedule.turn(ledger, from, place.ticket, place.least)
         };
-        while let Some(next) = self.queue.oldest(|places| places.last_due > now) {
+        while let Some(next) = self.queue.oldest(|places| may_wake && places.last_due > now) {
             let (ticket, (ahead, _)) = (next.ticket, self.queue.ahead_of(next.ticket));
-            let is_next =
-                ahead == 0 || ledger.turn_after(from, ahead - 1, 1).is_some_and(|turn| turn <= now);
+            let is_next = ahead == 0
+                || ledger.limit() == 0
+                || ledger.turn_after(from, ahead - 1, 1).is_some_and(|turn| turn <= now);
             if !is_next || turn_of(self, next).is_some_and(|turn| turn >= next.due) {
                 break;
             }

@@ -56,13 +56,14 @@ impl Locked<'_> {
         if self.schedule.watchdog.is_none() {
             self.schedule.watchdog = watchdog();
         }
-        let old = self.leave(place.ticket);
+        let old = self.schedule.queue.remove(place.ticket);
+        self.schedule.has_eased |= place.deferred && old.as_ref().is_some_and(|old| !old.deferred);
         self.schedule.join(place);
         old
     }
 
     pub(crate) fn leave(&mut self, ticket: u64) -> Option<Place> {
-        self.schedule.queue.remove(ticket)
+        self.schedule.queue.remove(ticket).inspect(|_| self.schedule.has_eased = true)
     }
 
     #[cfg(feature = "tokio")]

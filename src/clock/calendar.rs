@@ -15,7 +15,7 @@ const DAY: u64 = 86_400 * SECOND;
 /// The first Monday of 1970.
 const FIRST_WEEK: u64 = 4 * DAY;
 /// Monday 1 January 2001, where a clock with no date has its zero when it needs one.
-pub(super) const STAND_IN_DATE: u64 = 11_323 * DAY;
+const STAND_IN_DATE: u64 = 11_323 * DAY;
 
 /// Where a clock gets its date.
 #[derive(Clone, Copy, Default)]
@@ -26,6 +26,17 @@ pub(super) enum Date {
     Fixed(u64),
     #[default]
     None,
+}
+
+impl Date {
+    /// What to add to the clock's time for the nanoseconds since 1970. The sum wraps.
+    pub(super) fn at_zero(self) -> u64 {
+        match self {
+            Date::Wall(wall, _) => wall.date_at_zero(),
+            Date::Fixed(date) => date,
+            Date::None => STAND_IN_DATE,
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -63,11 +74,7 @@ impl Windows<'_> {
             Period::Even(period, _) => mul_wide(own, period.0),
             Period::Month => mul_wide(months::first_day(own), DAY),
         };
-        // A wall clock that is set to 1970 may be behind the monotonic one.
-        let origin = match self.calendar.date {
-            Date::Wall(..) => i128::from(self.origin.cast_signed()),
-            _ => i128::from(self.origin),
-        };
+        let origin = self.calendar.unwrapped(self.origin);
         Nanos(saturate((since.cast_signed() - origin).max(0).cast_unsigned()))
     }
 }
@@ -78,12 +85,14 @@ pub(crate) struct Calendar {
     date: Date,
     /// From the date at the clock's zero to the origin.
     shift: u64,
+    /// How far the clock is ahead of the one that has the date.
+    ahead: i64,
     /// The origin and the renumbering.
     current: Versioned<2>,
 }
 
 impl Calendar {
-    pub(super) fn new(policy: Policy, date: Date, now: Nanos) -> Calendar {
+    pub(super) fn new(policy: Policy, date: Date, ahead: i64) -> Calendar {
         let length = Nanos::from(policy.rate().period()).max(Nanos(2));
         let has_weeks = length.0.is_multiple_of(7 * DAY) && !matches!(date, Date::None);
         // The count begins a little before 1970, so that no offset puts a date before it.
@@ -94,19 +103,30 @@ impl Calendar {
                 (Period::Even(length, Reciprocal::new(1, length)), lead)
             }
         };
-        let shift = lead.wrapping_add_signed(policy.offset() * -SECOND.cast_signed());
+        let shift = lead
+            .wrapping_add_signed(policy.offset() * -SECOND.cast_signed())
+            .wrapping_sub(ahead.cast_unsigned());
         let origin = shift.wrapping_add(match date {
-            Date::Wall(wall, _) => wall.date_at_zero(),
-            Date::Fixed(date) => date,
-            Date::None if policy.is_monthly() => STAND_IN_DATE,
-            Date::None => 0,
+            Date::None if !policy.is_monthly() => 0,
+            _ => date.at_zero(),
         });
-        let calendar = Calendar { period, date, shift, current: Versioned::zeroed() };
-        // Small numbers leave a packed key more bits for its count. This one is above zero at any time.
-        let small = now.0 / length.0 + 2;
-        let renumbering = small.wrapping_sub(calendar.with([origin, 0]).number_at(now));
+        let calendar = Calendar { period, date, shift, ahead, current: Versioned::zeroed() };
+        // Small numbers leave a packed key more bits for its count. They do not depend on when it is made,
+        // so a receipt from an earlier calendar of the same store cannot name a later window.
+        let first =
+            Nanos(saturate((-calendar.unwrapped(origin)).max(ahead.max(0).into()).cast_unsigned()));
+        let renumbering = 2_u64.wrapping_sub(calendar.with([origin, 0]).number_at(first));
         calendar.current.try_update(|_| [origin, renumbering]);
         calendar
+    }
+
+    #[inline]
+    fn unwrapped(&self, origin: u64) -> i128 {
+        let own = origin.wrapping_add_signed(self.ahead);
+        // A wall clock that is set to 1970 may be behind the monotonic one.
+        let own =
+            if let Date::Wall(..) = self.date { own.cast_signed().into() } else { i128::from(own) };
+        own - i128::from(self.ahead)
     }
 
     #[inline]
@@ -128,7 +148,8 @@ impl Calendar {
     fn follow_step(&self) -> [u64; 2] {
         if let Date::Wall(wall, read) = self.date {
             self.current.try_update(|old @ [_, renumbering]| {
-                let (now, origin) = (read(), wall.date_at_zero().wrapping_add(self.shift));
+                let now = Nanos(read().0.saturating_add_signed(self.ahead));
+                let origin = wall.date_at_zero().wrapping_add(self.shift);
                 let [before, after] =
                     [old, [origin, renumbering]].map(|words| self.with(words).number_at(now));
                 let back = before.wrapping_sub(after).cast_signed().max(0);
@@ -138,7 +159,7 @@ impl Calendar {
         self.current.read()
     }
 
-    pub(crate) fn follows_wall_clock(&self) -> bool {
-        matches!(self.date, Date::Wall(..))
+    pub(crate) fn has_months(&self) -> bool {
+        matches!(self.period, Period::Month)
     }
 }

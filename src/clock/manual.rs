@@ -12,7 +12,7 @@ use crate::sync::{AcqRel, Acquire, AtomicU64, Mutex, Relaxed, lock};
 use crate::units::Nanos;
 
 /// About 292 years, which leaves room to add any wait to any reading.
-const END_OF_TIME: Nanos = Nanos(1 << 63);
+pub(super) const END_OF_TIME: Nanos = Nanos(1 << 63);
 /// The nanoseconds since 1970 of a day in 2517, which leaves the same room.
 const LAST_DATE: Nanos = Nanos(15 << 60);
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::calendar::{Calendar, Date};
 use super::coarse::{StoredTime, Ticker};
 use super::cpu;
-use super::manual::{ManualClock, Sleeper, Sleepers};
+use super::manual::{END_OF_TIME, ManualClock, Sleeper, Sleepers};
 use super::system;
 use crate::policy::{Policy, PolicyError};
 use crate::sync::Acquire;
@@ -38,6 +38,8 @@ enum Source {
     Os,
     #[cfg(feature = "tokio")]
     Tokio(tokio::time::Instant),
+    /// Another clock, and how far ahead of it this one is.
+    Shifted(Arc<Clock>, i64),
 }
 
 /// Who moves a stored time.
@@ -121,7 +123,7 @@ impl Clock {
     /// A reading that is no older than anything this thread has loaded. A plain one may be, by a
     /// cache miss or so: the CPU runs ahead.
     pub(crate) fn read_in_order(&self) -> Nanos {
-        if let Source::Counter = self.0 {
+        if let Source::Counter | Source::Shifted(..) = self.0 {
             cpu::finish_loads();
         }
         self.read()
@@ -135,23 +137,57 @@ impl Clock {
             #[cfg(feature = "tokio")]
             Source::Tokio(zero) => zero.elapsed().into(),
             Source::Stored(..) => self.read(),
+            Source::Shifted(inner, ahead) => {
+                Nanos(inner.read().0.saturating_add_signed(*ahead)).min(END_OF_TIME)
+            }
         }
     }
 
     /// The fixed windows of a store with this clock and policy. Every store asks for them first, so this is
     /// also where one learns that there is no clock.
     pub(crate) fn calendar(&self, policy: Policy) -> Result<Calendar, PolicyError> {
-        let date = match self.0 {
-            Source::Stored(_, Keeper::Hand(_, date)) => date,
+        let (date, ahead) = self.date()?;
+        Ok(Calendar::new(policy, date, ahead))
+    }
+
+    /// With how far this clock is ahead of the one that has the date.
+    fn date(&self) -> Result<(Date, i64), PolicyError> {
+        let date = match &self.0 {
+            Source::Stored(_, Keeper::Hand(_, date)) => *date,
+            Source::Shifted(inner, ahead) => return Ok((inner.date()?.0, *ahead)),
             _ if !system::EXISTS => {
                 let fix = "build it with a `ManualClock`, and advance that from the host's time";
                 return Err(PolicyError::new(format!("this platform has no system clock: {fix}")));
             }
             #[cfg(feature = "tokio")]
             Source::Tokio(_) => Date::None,
-            _ => Date::Wall(&system::WALL, system::read_os),
+            _ => {
+                // That is what looks at the wall clock.
+                self.read();
+                Date::Wall(&system::WALL, system::read_os)
+            }
         };
-        Ok(Calendar::new(policy, date, self.read()))
+        Ok((date, 0))
+    }
+
+    pub(crate) fn follows_wall_clock(&self) -> bool {
+        matches!(self.date(), Ok((Date::Wall(..), _)))
+    }
+
+    /// The time, and how long after 1970 began that is.
+    pub(crate) fn read_with_date(&self) -> Result<(Nanos, Nanos), PolicyError> {
+        let ((date, ahead), now) = (self.date()?, self.read());
+        Ok((now, Nanos(now.0.wrapping_add_signed(-ahead).wrapping_add(date.at_zero()))))
+    }
+
+    /// A clock with the same dates, which says `time` where this one has said `reading`; and that time,
+    /// unless it is past the end.
+    pub(crate) fn shifted(self, reading: Nanos, time: Nanos) -> (Clock, Nanos) {
+        let [reading, time] = [reading, time].map(|time| time.min(END_OF_TIME - Nanos(1)));
+        match time.0.cast_signed() - reading.0.cast_signed() {
+            0 => (self, time),
+            ahead => (Clock(Source::Shifted(Arc::new(self), ahead)), time),
+        }
     }
 
     /// Whether one reading is known to serve for both clocks.
@@ -170,23 +206,32 @@ impl Clock {
             #[cfg(feature = "tokio")]
             (Source::Tokio(ours), Source::Tokio(theirs)) => ours == theirs,
             (Source::Stored(ours, _), Source::Stored(theirs, _)) => Arc::ptr_eq(ours, theirs),
+            (Source::Shifted(ours, a), Source::Shifted(theirs, b)) => {
+                a == b && ours.agrees_with(theirs)
+            }
             _ => false,
         }
     }
 
     /// `None` if a manual clock has reached `at` already.
     pub(crate) fn alarm(&self, at: Nanos, waker: &Waker) -> Option<Alarm> {
-        if let Source::Stored(time, Keeper::Hand(sleepers, _)) = &self.0 {
-            return sleepers.add(time, at, waker.clone()).map(Alarm::Set);
+        match &self.0 {
+            Source::Stored(time, Keeper::Hand(sleepers, _)) => {
+                sleepers.add(time, at, waker.clone()).map(Alarm::Set)
+            }
+            Source::Shifted(inner, ahead) => {
+                inner.alarm(Nanos(at.0.saturating_add_signed(-ahead)), waker)
+            }
+            // On a coarse clock, a shorter sleep would only find the same reading again.
+            _ => Some(Alarm::After((at - self.read()).max(Nanos(self.tick().0 / 2)).into())),
         }
-        // On a coarse clock, a shorter sleep would only find the same reading again.
-        Some(Alarm::After((at - self.read()).max(Nanos(self.tick().0 / 2)).into()))
     }
 
     /// By how much a coarse clock moves at once. Zero for the others.
     pub(crate) fn tick(&self) -> Nanos {
         match &self.0 {
             Source::Stored(_, Keeper::Ticker(ticker)) => ticker.tick().into(),
+            Source::Shifted(inner, _) => inner.tick(),
             _ => Nanos::ZERO,
         }
     }
@@ -216,6 +261,7 @@ impl fmt::Debug for Clock {
             Source::Counter if cfg!(target_arch = "x86_64") => "Clock::system (TSC)",
             Source::Counter => "Clock::system (counter)",
             Source::Os => "Clock::system (OS)",
+            Source::Shifted(inner, _) => return inner.fmt(f),
             Source::Stored(_, Keeper::Ticker(_)) => "Clock::coarse",
             Source::Stored(_, Keeper::Hand(..)) => "ManualClock",
             #[cfg(feature = "tokio")]

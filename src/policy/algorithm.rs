@@ -40,7 +40,8 @@ impl Algorithm {
         Algorithm::FixedWindow,
     ];
 
-    pub(super) const fn is_bucket(self) -> bool {
+    #[inline]
+    pub(crate) const fn is_bucket(self) -> bool {
         matches!(self, Algorithm::TokenBucket | Algorithm::LeakyBucket)
     }
 

@@ -137,6 +137,7 @@ impl Policy {
     }
 
     /// For a valid policy, whose parts have room.
+    #[inline]
     pub(crate) fn kind(&self) -> PolicyKind {
         let form = (self.algorithm as u64) << 1 | u64::from(self.monthly);
         let rest = self.offset.cast_unsigned() << 32 | u64::from(self.slots) << 8 | form;

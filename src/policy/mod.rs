@@ -21,3 +21,9 @@ pub use error::PolicyError;
 pub(crate) use limits::HORIZON;
 pub use plan::Plan;
 pub use rate::Rate;
+#[cfg(feature = "tower")]
+pub(crate) use {
+    rate::period_text,
+    scanner::{Quoted, gcd},
+    text::parse_duration,
+};

@@ -94,7 +94,7 @@ impl fmt::Display for Rate {
 }
 
 /// `period` as text, such as `90s`.
-pub(super) fn period_text(period: Duration) -> String {
+pub(crate) fn period_text(period: Duration) -> String {
     let (length, unit) = in_whole_units(period);
     format!("{length}{unit}")
 }

@@ -81,6 +81,23 @@ pub(super) fn policy(mut text: Scanner<'_>, end: &str) -> Result<Policy, PolicyE
     policy.validate().map(|()| policy)
 }
 
+/// A length of time, such as `500ms`.
+#[cfg(feature = "tower")]
+pub(crate) fn parse_duration(text: &str) -> Result<Duration, PolicyError> {
+    let mut scanner = Scanner::new(text);
+    let mut ahead = scanner;
+    let length = if ahead.number("a time such as `500ms`")?.numerator > 0 {
+        period(&mut scanner)?
+    } else {
+        scanner = ahead;
+        if !scanner.at_end() {
+            unit(&mut scanner)?;
+        }
+        Duration::ZERO
+    };
+    if scanner.at_end() { Ok(length) } else { Err(scanner.expected("the end of the time")) }
+}
+
 /// A whole count for one month, if that is next and the algorithm takes it.
 fn monthly(
     scanner: &mut Scanner<'_>,

@@ -69,7 +69,7 @@ impl RemoteStore for RedisLimiter {
 }
 
 fn verdict(key: &Arc<KeyState>, resolution: Resolution, query: Query) -> Verdict {
-    let Resolution { result, status, failure } = resolution;
+    let Resolution { result, status, failure, .. } = resolution;
     let (outcome, admission) = match result {
         Ok(admission) => (Outcome::Admitted, query.wants_settle.then_some(admission)),
         Err(AcquireError::Denied(denied)) => (Outcome::Refused(denied), None),

@@ -1,16 +1,16 @@
-//! A store of either sort, and the loops that repeat an operation until it has an answer.
+//! A store of any sort, and the loops that repeat an operation until it has an answer.
 
 use std::sync::Arc;
 
 use super::generation::Generation;
-use super::keys::{Bound, Fingerprint, Keys, MissingKey, Need};
+use super::keys::{Accounts, Bound, Fingerprint, Keys, MissingKey, Need};
 use super::single::Single;
 use super::variant::Variant;
 use crate::algorithm::{Cell, Kind, Request, Retry, Rule, Turn};
 use crate::cell::Locked;
 use crate::clock::Clock;
 use crate::denied::Denied;
-use crate::policy::{Policy, PolicyError};
+use crate::policy::{Algorithm, Policy, PolicyError};
 use crate::units::Nanos;
 
 pub(crate) struct CellStore {
@@ -22,6 +22,22 @@ pub(crate) struct CellStore {
 pub(crate) enum Cells {
     Single(Single),
     Keys(Keys),
+    Accounts(Accounts),
+}
+
+/// Which of a store's cells. A store of one cell ignores it.
+#[derive(Clone, Copy)]
+pub(crate) struct CellId<'a> {
+    pub(crate) key: Fingerprint,
+    /// The call's, which picks a row of an account.
+    pub(crate) policy: Option<&'a Policy>,
+}
+
+impl<'a> CellId<'a> {
+    #[inline]
+    pub(crate) fn row(self) -> &'a Policy {
+        self.policy.expect("every call on an account brings a policy")
+    }
 }
 
 impl CellStore {
@@ -40,21 +56,26 @@ impl CellStore {
         Ok(Arc::new(CellStore { variant: Variant::new(true, Rule::new(policy).kind), cells }))
     }
 
+    pub(crate) fn of_accounts(clock: Clock, bound: Bound) -> Result<Arc<CellStore>, PolicyError> {
+        let cells = Cells::Accounts(Accounts::new(clock, bound)?);
+        Ok(Arc::new(CellStore { variant: Variant::ACCOUNTS, cells }))
+    }
+
     #[inline]
     pub(crate) fn clock(&self) -> &Clock {
         match &self.cells {
             Cells::Single(single) => &single.clock,
-            Cells::Keys(keys) => keys.clock(),
+            Cells::Keys(keys) | Cells::Accounts(Accounts { keys, .. }) => keys.clock(),
         }
     }
 
     /// Whether a turn can come early or late, by a step of the wall clock.
-    pub(crate) fn follows_wall_clock(&self) -> bool {
-        let calendar = match &self.cells {
-            Cells::Single(single) => &single.calendar,
-            Cells::Keys(keys) => keys.calendar(),
+    pub(crate) fn follows_wall_clock(&self, id: CellId<'_>) -> bool {
+        let is_fixed = match id.policy {
+            Some(policy) => policy.algorithm() == Algorithm::FixedWindow,
+            None => self.variant.kind() == Kind::FixedWindow,
         };
-        self.variant.kind() == Kind::FixedWindow && calendar.follows_wall_clock()
+        is_fixed && self.clock().follows_wall_clock()
     }
 
     /// To be read before a booking that may have to be undone.
@@ -62,14 +83,14 @@ impl CellStore {
     pub(crate) fn generation(&self) -> Generation {
         match &self.cells {
             Cells::Single(single) => single.generations.current(),
-            Cells::Keys(keys) => keys.generation(),
+            Cells::Keys(keys) | Cells::Accounts(Accounts { keys, .. }) => keys.generation(),
         }
     }
 
     pub(crate) fn set_policy(&self, policy: Policy) -> Result<(), PolicyError> {
         match &self.cells {
             Cells::Single(single) => single.set_policy(policy),
-            Cells::Keys(keys) => keys.set_policy(policy),
+            _ => self.keys().set_policy(policy),
         }
     }
 
@@ -78,7 +99,24 @@ impl CellStore {
     pub(crate) fn keys(&self) -> &Keys {
         match &self.cells {
             Cells::Keys(keys) => keys,
-            Cells::Single(_) => unreachable!("only a keyed store hands out keys"),
+            _ => unreachable!("only a keyed store hands out keys"),
+        }
+    }
+
+    /// For callers that made it one of accounts.
+    #[inline]
+    pub(crate) fn accounts(&self) -> &Accounts {
+        match &self.cells {
+            Cells::Accounts(accounts) => accounts,
+            _ => unreachable!("only a store of accounts hands them out"),
+        }
+    }
+
+    /// The table of a store that has one.
+    pub(crate) fn table(&self) -> Option<&Keys> {
+        match &self.cells {
+            Cells::Single(_) => None,
+            Cells::Keys(keys) | Cells::Accounts(Accounts { keys, .. }) => Some(keys),
         }
     }
 
@@ -88,20 +126,22 @@ impl CellStore {
     pub(crate) fn attempt<T>(
         &self,
         variant: Variant,
-        key: Fingerprint,
+        id: CellId<'_>,
         time: impl FnMut(&Clock) -> Nanos,
         operation: impl Fn(Cell<'_>, Nanos) -> Result<T, Retry>,
     ) -> Result<T, Retry> {
-        if variant.kind().always_locks() {
+        if variant.always_locks() {
             return Err(Retry::NeedsLock);
         }
         match &self.cells {
             Cells::Single(single) if !variant.is_keyed() => {
                 single.attempt(variant.kind(), time, operation)
             }
-            Cells::Keys(keys) if variant.is_keyed() => {
-                keys.attempt(variant.kind(), key, time, operation)
+            Cells::Keys(keys) if variant.is_keyed() && !variant.has_accounts() => {
+                keys.attempt(variant.kind(), id.key, time, operation)
             }
+            // Compiling all its algorithms into each verb would gain little.
+            Cells::Accounts(_) if variant.has_accounts() => Err(Retry::Raced),
             _ => unreachable!("the variant is this store's"),
         }
     }
@@ -109,16 +149,19 @@ impl CellStore {
     /// Attempts `operation` until it answers or needs the lock, by clock readings that are beyond doubt.
     pub(crate) fn retry<T>(
         &self,
-        key: Fingerprint,
+        id: CellId<'_>,
         operation: &dyn Fn(Cell<'_>, Nanos) -> Result<T, Retry>,
     ) -> Option<T> {
         loop {
             let attempt = match &self.cells {
-                _ if self.variant.kind().always_locks() => return None,
+                _ if self.variant.always_locks() => return None,
                 Cells::Single(single) => {
                     single.attempt(self.variant.kind(), Clock::read_in_order, operation)
                 }
-                Cells::Keys(keys) => keys.attempt_again(key, operation),
+                Cells::Keys(keys) => keys.attempt_again(id.key, operation),
+                Cells::Accounts(accounts) => {
+                    accounts.attempt(id.key, id.row(), Clock::read_in_order, operation)
+                }
             };
             if !matches!(attempt, Err(Retry::Raced)) {
                 return attempt.ok();
@@ -129,13 +172,29 @@ impl CellStore {
     #[inline]
     pub(crate) fn locked<T>(
         &self,
-        key: Fingerprint,
+        id: CellId<'_>,
         need: Need,
         with: impl FnOnce(&mut Locked<'_>) -> T,
     ) -> Result<T, MissingKey> {
         match &self.cells {
             Cells::Single(single) => Ok(single.locked(with)),
-            Cells::Keys(keys) => keys.locked(key, need, with),
+            _ => {
+                let (mut with, mut answer) = (Some(with), None);
+                self.hold_key(id, need, &mut |cell| answer = with.take().map(|with| with(cell)))?;
+                Ok(answer.expect("it has run"))
+            }
+        }
+    }
+
+    fn hold_key(
+        &self,
+        id: CellId<'_>,
+        need: Need,
+        with: &mut dyn FnMut(&mut Locked<'_>),
+    ) -> Result<(), MissingKey> {
+        match &self.cells {
+            Cells::Accounts(accounts) => accounts.hold(id.key, id.row(), need, with),
+            _ => self.keys().hold(id.key, need, with),
         }
     }
 
@@ -148,15 +207,18 @@ impl CellStore {
     pub(crate) fn decide(
         &self,
         variant: Variant,
-        key: Fingerprint,
+        id: CellId<'_>,
         request: Request,
         mut reading: Option<Nanos>,
     ) -> Result<Result<Turn, Denied>, Retry> {
+        if let (true, Some(now)) = (variant.has_accounts(), reading) {
+            return self.accounts().pass_one(id.key, id.row(), request, now).map(Ok);
+        }
         loop {
             let fresh = reading.is_none();
             let attempt = self.attempt(
                 variant,
-                key,
+                id,
                 #[inline(always)]
                 |clock| *reading.get_or_insert_with(|| clock.read()),
                 #[inline(always)]
@@ -177,18 +239,21 @@ impl CellStore {
     #[cold]
     pub(crate) fn decide_again(
         &self,
-        key: Fingerprint,
+        id: CellId<'_>,
         request: Request,
         retry: Retry,
     ) -> Result<Turn, Denied> {
         if retry != Retry::NeedsLock
-            && let Some(answer) = self.retry(key, &|cell, now| cell.decide(now, request))
+            && let Some(answer) = self.retry(id, &|cell, now| cell.decide(now, request))
         {
             return answer;
         }
         match &self.cells {
             Cells::Single(single) => single.locked(|cell| cell.decide(request)),
-            Cells::Keys(keys) => keys.decide_locked(key, request),
+            Cells::Keys(keys) => keys.decide_locked(id.key, request),
+            Cells::Accounts(_) => self
+                .locked(id, Need::of(request), |cell| cell.decide(request))
+                .unwrap_or_else(|missing| missing.answer(request)),
         }
     }
 }

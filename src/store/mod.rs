@@ -1,4 +1,4 @@
-//! Where cells live: `Single` has one, and `Keys` has one for each key.
+//! Where cells live: `Single` has one, `Keys` has one for each key, and `Accounts` several.
 //!
 //! Each offers two ways in: `attempt` runs an operation once with no lock, and `locked` holds the
 //! cell.
@@ -11,6 +11,11 @@ mod single;
 
 mod cells;
 
-pub(crate) use cells::{CellStore, Cells};
+pub(crate) use cells::{CellId, CellStore, Cells};
 pub(crate) use generation::Generation;
-pub(crate) use keys::{Bound, Fingerprint, MissingKey, Need};
+#[cfg(feature = "redis")]
+pub(crate) use keys::Secret;
+pub(crate) use keys::{
+    Accounts, Bound, Fingerprint, Import, MissingKey, Need, Stopped, StoredPolicy, Unfit, Usage,
+};
+pub(crate) use variant::Variant;

@@ -8,6 +8,7 @@
 use std::cell::OnceCell;
 
 use crossbeam_utils::CachePadded;
+use crossbeam_utils::atomic::AtomicCell;
 
 use super::generation::Generations;
 use crate::algorithm::{Body, Cell, Grid, Kind, Retry, Rule, Word};
@@ -22,8 +23,10 @@ pub(crate) struct Single {
     written: CachePadded<Written>,
     kind: Kind,
     grid: Grid,
-    pub(super) calendar: Calendar,
+    calendar: Calendar,
     rule: SharedRule,
+    /// Written under the lock.
+    policy: AtomicCell<Policy>,
     pub(crate) clock: Clock,
     stamps: [AtomicU64; Body::STAMPS],
     records: Box<[AtomicU64]>,
@@ -41,7 +44,6 @@ struct Written {
 struct Guarded {
     slow: Option<Box<SlowState>>,
     rule: Rule,
-    policy: Policy,
     /// A log's records, which are replaced as it grows and shrinks.
     log: Box<[AtomicU64]>,
 }
@@ -94,7 +96,7 @@ impl Single {
         policy.validate()?;
         let (rule, shared) = (Rule::new(policy), SharedRule::default());
         shared.store(&rule, 0);
-        let guarded = Mutex::new(Guarded { slow: None, rule, policy, log: Box::default() });
+        let guarded = Mutex::new(Guarded { slow: None, rule, log: Box::default() });
         Ok(Single {
             // Zero is a new cell for every algorithm.
             written: CachePadded::new(Written {
@@ -106,6 +108,7 @@ impl Single {
             grid: rule.grid,
             calendar: clock.calendar(policy)?,
             rule: shared,
+            policy: AtomicCell::new(policy),
             clock,
             stamps: Default::default(),
             records: zeroed(rule.most_records()),
@@ -114,7 +117,7 @@ impl Single {
     }
 
     pub(crate) fn policy(&self) -> Policy {
-        lock(&self.written.guarded).policy
+        self.policy.load()
     }
 
     #[inline]
@@ -166,7 +169,7 @@ impl Single {
     pub(crate) fn set_policy(&self, policy: Policy) -> Result<(), PolicyError> {
         let mut wakes = Wakes::default();
         let mut guarded = lock(&self.written.guarded);
-        guarded.policy.check_change(policy)?;
+        self.policy().check_change(policy)?;
         let new = Rule::new(policy);
         if new != guarded.rule {
             self.hold(&mut guarded, None, |state, old, home, now| {
@@ -174,7 +177,8 @@ impl Single {
                 self.rule.store(&new, self.generations.advance().scattered());
             });
         }
-        (guarded.rule, guarded.policy) = (new, policy);
+        guarded.rule = new;
+        self.policy.store(policy);
         Ok(())
     }
 

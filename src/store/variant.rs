@@ -13,6 +13,8 @@ impl Variant {
     const KEYED: u8 = 5;
     /// Every call on a log takes the lock, so it needs only one.
     const LOG: Variant = Variant(10);
+    /// Each row of an account has its own algorithm.
+    pub(super) const ACCOUNTS: Variant = Variant(11);
 
     pub(super) fn new(keyed: bool, kind: Kind) -> Variant {
         match kind {
@@ -26,6 +28,17 @@ impl Variant {
         self.0 >= Variant::KEYED
     }
 
+    #[inline]
+    pub(crate) fn has_accounts(self) -> bool {
+        self == Variant::ACCOUNTS
+    }
+
+    #[inline]
+    pub(super) fn always_locks(self) -> bool {
+        self == Variant::LOG
+    }
+
+    /// Not for accounts.
     #[inline]
     pub(super) fn kind(self) -> Kind {
         match self.0 {
@@ -48,7 +61,7 @@ impl Variant {
         macro_rules! table {
             ($($variant:literal)*) => { const { &[$(with::<$variant, A, B, T>),*] } };
         }
-        let table: &[fn(A, B, F) -> T; 11] = table!(0 1 2 3 4 5 6 7 8 9 10);
+        let table: &[fn(A, B, F) -> T; 12] = table!(0 1 2 3 4 5 6 7 8 9 10 11);
         table[usize::from(self.0)](a, b, verb)
     }
 }

@@ -28,6 +28,23 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }
 
+/// A lock whose readers, on different cores, write to different lines.
+#[cfg(not(ratesluice_loom))]
+pub(crate) type ReadMostly<T> = crossbeam_utils::sync::ShardedLock<T>;
+
+#[cfg(not(ratesluice_loom))]
+pub(crate) fn read<T>(lock: &ReadMostly<T>) -> impl std::ops::Deref<Target = T> {
+    lock.read().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+#[cfg(not(ratesluice_loom))]
+pub(crate) fn write<T>(lock: &ReadMostly<T>) -> impl std::ops::DerefMut<Target = T> {
+    lock.write().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+#[cfg(ratesluice_loom)]
+pub(crate) use {self::Mutex as ReadMostly, self::lock as read, self::lock as write};
+
 /// `count` atomic words, all zero.
 pub(crate) fn zeroed(count: usize) -> Box<[AtomicU64]> {
     (0..count).map(|_| AtomicU64::new(0)).collect()

@@ -194,7 +194,7 @@ impl<'a> Waiter<'a> {
         };
         self.keep_places(wait, handle.is_key(), waker)?;
         let has_calendar =
-            self.standings.iter().any(|standing| standing.handle.store.follows_wall_clock());
+            self.standings.iter().any(|standing| standing.handle.follows_wall_clock());
         let sleep = if has_calendar { wait.min(BETWEEN_LOOKS_AT_CALENDAR) } else { wait };
         self.alarm = handle.store.clock().alarm(asked_at + sleep, waker);
         Ok(false)

@@ -29,6 +29,7 @@ mod policy_changes;
 mod properties;
 #[cfg(feature = "tokio")]
 mod queueing;
+mod quotas;
 mod reserving;
 mod saturation;
 mod settling;

@@ -48,10 +48,10 @@ fn a_reading_racing_two_anchors() {
         .catches(Relaxed(VERSIONED), TORN);
     let by_counter = model.check(|| {
         let clock = started();
-        let writer = spawn(&clock, |clock| [20, 40].map(|at| read(&clock, at)));
-        let by_counter = read(&clock, 5);
-        writer.join();
-        by_counter
+        let reader = spawn(&clock, |clock| read(&clock, 5));
+        read(&clock, 20);
+        read(&clock, 40);
+        reader.join()
     });
     assert_eq!(by_counter.len(), 2);
 }

@@ -52,7 +52,7 @@ impl Machine {
     fn drain(&self) -> (u64, f64) {
         let [ours, keys] =
             [self.limiter.claim(1).handle, self.keyed.key(&0).handle()].map(|handle| {
-                let taken = crate::Key(handle).try_acquire_some(0..=100).unwrap().cost();
+                let taken = crate::Grant::try_acquire_some(handle, 0..=100).unwrap().cost();
                 (taken, handle.peek(1).unwrap_err().retry_after().unwrap().div_duration_f64(HOUR))
             });
         assert_eq!(ours, keys);

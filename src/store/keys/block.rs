@@ -16,8 +16,9 @@ use crate::sync::{AtomicU64, Relaxed};
 
 /// The header and the word.
 const HEAD: usize = 2;
-/// The header is the length in words, above this bit.
+/// The header is the length in words, above these two bits.
 const HAS_OWN_RULE: u64 = 1;
+const HAS_ROWS: u64 = 2;
 
 /// A block that no entry points to yet.
 pub(super) struct NewBlock(NonNull<AtomicU64>);
@@ -34,11 +35,20 @@ fn words(records: usize, has_own_rule: bool) -> usize {
 impl NewBlock {
     /// A block with a held word and a zeroed body.
     pub(super) fn new(records: usize, own: Option<&Rule>) -> NewBlock {
+        NewBlock::with_flags(records, own, 0)
+    }
+
+    /// The same, for an account.
+    pub(super) fn of_rows(records: usize) -> NewBlock {
+        NewBlock::with_flags(records, None, HAS_ROWS)
+    }
+
+    fn with_flags(records: usize, own: Option<&Rule>, flags: u64) -> NewBlock {
         let length = words(records, own.is_some());
         // SAFETY: the layout is not empty.
         let start = NonNull::new(unsafe { alloc::alloc(layout(length)) }.cast::<AtomicU64>())
             .unwrap_or_else(|| alloc::handle_alloc_error(layout(length)));
-        let head = [(length as u64) << 1 | u64::from(own.is_some()), HELD];
+        let head = [(length as u64) << 2 | flags | u64::from(own.is_some()), HELD];
         let body = std::iter::repeat_n(0, Body::STAMPS + records);
         let all =
             head.into_iter().chain(body).chain(own.into_iter().flat_map(|rule| rule.to_words()));
@@ -89,7 +99,7 @@ impl<'a> Block<'a> {
             // Relaxed: the header and the rule never change, and were published with the address.
             let header = (*start).load(Relaxed);
             let own = (header & HAS_OWN_RULE) as usize * Rule::WORDS;
-            Block { words: std::slice::from_raw_parts(start, (header >> 1) as usize), own }
+            Block { words: std::slice::from_raw_parts(start, (header >> 2) as usize), own }
         }
     }
 
@@ -106,10 +116,15 @@ impl<'a> Block<'a> {
     }
 
     /// # Safety
-    /// The caller has just taken it out of the one entry that had it.
-    pub(super) unsafe fn retire(self, pin: &Pin) -> Retired {
+    /// The caller has just taken it out of the one entry that had it, and `free` is sound for its address.
+    pub(super) unsafe fn retire(self, free: unsafe fn(usize), pin: &Pin) -> Retired {
         // SAFETY: so only the pins that live now can have found it.
-        unsafe { Retired::new(self.words.as_ptr().addr(), Block::free, self.bytes(), pin) }
+        unsafe { Retired::new(self.words.as_ptr().addr(), free, self.bytes(), pin) }
+    }
+
+    #[inline]
+    pub(super) fn has_rows(self) -> bool {
+        self.words[0].load(Relaxed) & HAS_ROWS != 0
     }
 
     pub(super) fn bytes(self) -> usize {

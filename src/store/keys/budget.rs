@@ -91,6 +91,11 @@ impl Budget {
         self.bytes().saturating_add(bytes) <= self.most_bytes
     }
 
+    /// What a few tables may take at once by growing.
+    pub(super) fn margin(&self) -> usize {
+        self.most_bytes / 64
+    }
+
     pub(super) fn is_short_of_bytes(&self) -> bool {
         self.bytes() >= self.bytes_for_new_keys
     }

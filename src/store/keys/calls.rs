@@ -1,6 +1,7 @@
 //! The store as a whole: the two ways to a key's cell, and the calls that concern every key.
 
 use std::hash::Hash;
+use std::sync::Arc;
 
 use super::admission::Admission;
 use super::budget::{Bound, Budget};
@@ -14,7 +15,7 @@ use super::sizes::Sizes;
 use super::visit::{Shards, Visit};
 use crate::algorithm::{Body, Cell, Kind, Packed, Request, Retry, Rule, Turn, Word};
 use crate::cell::Locked;
-use crate::clock::{Calendar, Clock};
+use crate::clock::Clock;
 use crate::denied::Denied;
 use crate::policy::{Policy, PolicyError};
 use crate::status::Status;
@@ -24,8 +25,8 @@ use crate::units::Nanos;
 
 pub(crate) struct Keys {
     secret: Secret,
-    all: Shards,
-    evictor: Evictor,
+    pub(super) all: Shards,
+    pub(super) evictor: Evictor,
     admission: Admission,
 }
 
@@ -44,13 +45,28 @@ pub(crate) enum Need {
     CellAbove(u64),
 }
 
+impl Need {
+    pub(crate) fn of(request: Request) -> Need {
+        if request.most == 0 { Need::ToLook } else { Need::RoomFor(request.least) }
+    }
+}
+
 /// A key that is not stored, and was not given a cell.
 pub(crate) struct MissingKey {
-    limit: u64,
+    pub(super) limit: u64,
     pub(crate) room: Result<(), Denied>,
 }
 
 impl MissingKey {
+    /// What a request gets for want of a cell.
+    pub(crate) fn answer(self, request: Request) -> Result<Turn, Denied> {
+        match request.least {
+            0 => Ok(Turn::default()),
+            cost if cost > self.limit => Err(Denied::too_costly()),
+            _ => self.room.map(|()| Turn::default()),
+        }
+    }
+
     pub(crate) fn status(self) -> Status {
         match self.room {
             Ok(()) => Status::at(Nanos::ZERO, self.limit, 0, self.limit, Some(Nanos::ZERO)),
@@ -92,7 +108,7 @@ impl Keys {
             calendar: clock.calendar(policy)?,
             clock,
             sizes,
-            budget,
+            budget: Arc::new(budget),
             policies,
         };
         let keys = Keys {
@@ -115,10 +131,6 @@ impl Keys {
     #[inline]
     pub(crate) fn clock(&self) -> &Clock {
         &self.all.clock
-    }
-
-    pub(crate) fn calendar(&self) -> &Calendar {
-        &self.all.calendar
     }
 
     #[inline]
@@ -161,14 +173,14 @@ impl Keys {
     }
 
     #[inline]
-    fn evict_idle(&self, now: Nanos, may_allocate: bool) {
+    pub(super) fn evict_idle(&self, now: Nanos, may_allocate: bool) {
         if self.evictor.is_due(now) {
             self.evictor.step(&self.all, now, may_allocate);
         }
     }
 
     #[inline]
-    fn visit<T>(&self, key: Fingerprint, with: impl FnOnce(&mut Visit<'_>) -> T) -> T {
+    pub(super) fn visit<T>(&self, key: Fingerprint, with: impl FnOnce(&mut Visit<'_>) -> T) -> T {
         self.evictor.visit(&self.all, key, with)
     }
 
@@ -183,19 +195,7 @@ impl Keys {
         }
     }
 
-    #[inline]
-    pub(crate) fn locked<T>(
-        &self,
-        key: Fingerprint,
-        need: Need,
-        with: impl FnOnce(&mut Locked<'_>) -> T,
-    ) -> Result<T, MissingKey> {
-        let (mut with, mut answer) = (Some(with), None);
-        self.hold(key, need, &mut |cell| answer = with.take().map(|with| with(cell)))?;
-        Ok(answer.expect("it has run"))
-    }
-
-    fn hold(
+    pub(crate) fn hold(
         &self,
         key: Fingerprint,
         need: Need,
@@ -211,10 +211,9 @@ impl Keys {
     }
 
     pub(crate) fn decide_locked(&self, key: Fingerprint, request: Request) -> Result<Turn, Denied> {
-        let need = if request.most == 0 { Need::ToLook } else { Need::RoomFor(request.least) };
         // Written in place: to hand it up through each caller would take as long as the decision.
         let mut answer = Ok(Turn::default());
-        let reached = self.reach(key, need, |visit, source, destination| {
+        let reached = self.reach(key, Need::of(request), |visit, source, destination| {
             let is_plain = matches!((source, destination.own), (Source::New, Some(None)));
             match is_plain.then(|| decide_first(visit, destination.entry, request)).flatten() {
                 Some(first) => answer = first,
@@ -223,16 +222,12 @@ impl Keys {
                 }),
             }
         });
-        match (reached, request.least) {
-            (Ok(()), _) | (Err(_), 0) => answer,
-            (Err(missing), cost) if cost > missing.limit => Err(Denied::too_costly()),
-            (Err(missing), _) => missing.room.and(answer),
-        }
+        reached.map_or_else(|missing| missing.answer(request), |()| answer)
     }
 
     /// Runs `with` under the lock of the key's shard, after giving the key an entry if it needs one.
     #[inline]
-    fn reach(
+    pub(super) fn reach(
         &self,
         key: Fingerprint,
         need: Need,
@@ -282,8 +277,8 @@ impl Keys {
         Ok(())
     }
 
-    /// A credit can make a key idle sooner than a full store expects.
-    pub(crate) fn note_credit(&self) {
+    /// A credit or the like can make a key idle sooner than a full store expects.
+    pub(crate) fn note_churn(&self) {
         self.admission.note_churn();
     }
 
@@ -311,6 +306,16 @@ impl Keys {
 
     pub(crate) fn policy(&self) -> Policy {
         self.all.policies.policy()
+    }
+
+    #[cfg(feature = "tower")]
+    pub(crate) fn is_stored(&self, key: Fingerprint) -> bool {
+        self.all.is_stored(key)
+    }
+
+    #[cfg(feature = "tower")]
+    pub(crate) fn has_own_policy(&self, key: Fingerprint) -> bool {
+        self.all.policies.own_policy(key).is_some()
     }
 
     pub(crate) fn policy_of(&self, key: Fingerprint) -> Policy {

@@ -8,6 +8,8 @@
 //! Anyone may read an entry. It is written only under its shard's lock, apart from decisions.
 
 use super::block::{Block, NewBlock};
+use super::row::{Row, Rows};
+use super::stored_policy::StoredPolicy;
 use crate::algorithm::{Body, Cell, Kind, Packed, Retry, Rule, Word};
 use crate::cell::{self, HELD};
 use crate::clock::Calendar;
@@ -23,7 +25,7 @@ pub(super) enum Contents<'a> {
     Block(Block<'a>),
     /// It was packed, and the holder of the lock has it.
     Held,
-    /// It is in the table's successor.
+    /// It is in the table's successor, or in the account's.
     Moved,
     /// It owed nothing. The key gets the entry again when it comes back.
     Evicted,
@@ -39,7 +41,20 @@ fn address_in(bits: u64) -> Option<usize> {
 pub(super) fn drop_contents(word: &mut AtomicU64) {
     if let Some(address) = address_in(word.load(Acquire)) {
         // SAFETY: the entry owns it, and its readers all borrowed the entry.
-        unsafe { Block::free(address) }
+        unsafe { free_block(address) }
+    }
+}
+
+/// # Safety
+/// As for [`Block::free`]. An account owns the blocks of the rows that have not moved out of it.
+unsafe fn free_block(address: usize) {
+    // SAFETY: as the caller promises, and who reads a row's block has found it through the account.
+    unsafe {
+        for row in Rows::of(Block::at(address)).into_iter().flat_map(Rows::iter) {
+            address_in(row.word().load(Acquire)).inspect(|&address| Block::free(address));
+            row.drop_policy();
+        }
+        Block::free(address);
     }
 }
 
@@ -48,8 +63,10 @@ pub(super) struct Entry<'a> {
     word: &'a AtomicU64,
     /// See [`Packed::side`].
     pub(super) side: &'a AtomicU64,
-    /// That of the table.
+    /// That of the table, or of the row.
     pub(super) rule: &'a Rule,
+    /// If this is a row of an account.
+    pub(super) policy: Option<&'a StoredPolicy>,
     pin: &'a Pin,
 }
 
@@ -62,7 +79,34 @@ impl<'a> Entry<'a> {
         rule: &'a Rule,
         pin: &'a Pin,
     ) -> Self {
-        Entry { word, side, rule, pin }
+        Entry { word, side, rule, policy: None, pin }
+    }
+
+    /// The same entry, read by another rule.
+    pub(super) fn under(self, rule: &'a Rule) -> Entry<'a> {
+        Entry { rule, ..self }
+    }
+
+    /// Its block, if it is an account's.
+    #[inline]
+    pub(super) fn rows(self) -> Option<Rows<'a>> {
+        match self.contents() {
+            Contents::Block(block) => Rows::of(block),
+            _ => None,
+        }
+    }
+
+    /// One of its rows, which is an entry in its turn.
+    #[inline]
+    pub(super) fn row(self, row: Row<'a>) -> Entry<'a> {
+        let policy = row.policy();
+        Entry { policy: Some(policy), ..Entry::new(row.word(), row.side(), &policy.rule, self.pin) }
+    }
+
+    /// Its rows that are not evicted.
+    pub(super) fn live_rows(self) -> impl Iterator<Item = Entry<'a>> {
+        let rows = self.rows().into_iter().flat_map(Rows::iter);
+        rows.map(move |row| self.row(row)).filter(|row| !row.is_evicted())
     }
 
     #[inline]
@@ -88,6 +132,11 @@ impl<'a> Entry<'a> {
     #[inline]
     pub(super) fn is_evicted(self) -> bool {
         self.word.load(Acquire) == EVICTED
+    }
+
+    #[inline]
+    pub(super) fn has_moved(self) -> bool {
+        self.word.load(Acquire) == MOVED
     }
 
     /// Runs `operation` on the cell with no lock, and on what `after_word` makes of its word's bits. That
@@ -150,7 +199,7 @@ impl<'a> Entry<'a> {
         cell::release(self.word, bits);
         // SAFETY: it was this entry's, and no one else writes an entry whose cell is held.
         if let Contents::Block(block) = old {
-            Some(unsafe { block.retire(self.pin) })
+            Some(unsafe { block.retire(free_block, self.pin) })
         } else {
             None
         }

@@ -14,20 +14,20 @@ const POLYMUR_WRITES: usize = 4;
 
 /// A key's 64-bit keyed hash. It is never zero, which marks an empty entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Fingerprint(pub(super) u64);
+pub(crate) struct Fingerprint(pub(crate) u64);
 
 impl Fingerprint {
     /// No key has it.
     pub(crate) const NONE: Fingerprint = Fingerprint(0);
 }
 
-pub(super) struct Secret {
+pub(crate) struct Secret {
     by_write: [PolymurHash; POLYMUR_WRITES],
     rest: RandomState,
 }
 
 impl Secret {
-    pub(super) fn new() -> Secret {
+    pub(crate) fn new() -> Secret {
         let random = RandomState::new();
         // A loom model must be the same in every run.
         let seed = |n: usize| if cfg!(ratesluice_loom) { n as u64 } else { random.hash_one(n) };
@@ -36,7 +36,7 @@ impl Secret {
     }
 
     #[inline]
-    pub(super) fn fingerprint<Q: Hash + ?Sized>(&self, key: &Q) -> Fingerprint {
+    pub(crate) fn fingerprint<Q: Hash + ?Sized>(&self, key: &Q) -> Fingerprint {
         let mut hasher = SumHasher { secret: self, writes: 0, sum: 0, rest: None };
         key.hash(&mut hasher);
         Fingerprint(hasher.finish().max(1))

@@ -10,6 +10,7 @@ use super::block::{Block, NewBlock};
 use super::entry::Entry;
 use super::fingerprint::Fingerprint;
 use super::shard::Shard;
+use super::stored_policy::StoredPolicy;
 use super::table::Table;
 use super::visit::{Shards, Visit};
 use crate::algorithm::{Body, Packed, Rule};
@@ -38,6 +39,10 @@ struct KeyHome<'a> {
     own: Option<&'a Rule>,
     /// With this many records or fewer, making the cell coarse would gain nothing.
     least: usize,
+    /// Memory that it must leave for others.
+    reserved: usize,
+    calendar: &'a Calendar,
+    is_row: bool,
     all: &'a Shards,
 }
 
@@ -48,7 +53,11 @@ impl Home for KeyHome<'_> {
     }
 
     fn calendar(&self) -> &Calendar {
-        &self.all.calendar
+        self.calendar
+    }
+
+    fn has_one_rule(&self) -> bool {
+        !self.is_row
     }
 
     fn resize(&self, records: usize) -> Option<Body<'_>> {
@@ -60,12 +69,12 @@ impl Home for KeyHome<'_> {
     }
 }
 
-impl<'a> Visit<'a> {
+impl Visit<'_> {
     /// Runs `with` on the cell of a key that is stored.
     pub(super) fn hold(
         &mut self,
         key: Fingerprint,
-        entry: Entry<'a>,
+        entry: Entry<'_>,
         with: &mut dyn FnMut(&mut Locked<'_>),
     ) {
         self.hold_between(key, Source::Stored(entry), Destination { entry, own: None }, with);
@@ -75,11 +84,13 @@ impl<'a> Visit<'a> {
     pub(super) fn hold_between(
         &mut self,
         key: Fingerprint,
-        source: Source<'a>,
+        source: Source<'_>,
         Destination { entry, own }: Destination<'_>,
         with: &mut dyn FnMut(&mut Locked<'_>),
     ) {
         let (all, kind, common) = (self.all, entry.rule.kind, entry.rule);
+        let calendar = all.calendar_of(entry);
+        let key = (key, entry.policy.map(StoredPolicy::kind).unwrap_or_default());
         let scratch: [AtomicU64; Body::STAMPS + Packed::RECORDS] = Default::default();
         let scratch = Body::of(&scratch[..Body::STAMPS + common.least_records()]);
         let (from, (block, bits)) = match source {
@@ -98,14 +109,23 @@ impl<'a> Visit<'a> {
         let (old_rule, word) = match (source, block) {
             (Source::New, _) => (
                 rule,
-                rule.start(scratch, &all.calendar, now, all.policies.generations.current().seed()),
+                rule.start(scratch, calendar, now, all.policies.generations.current().seed()),
             ),
             (_, Some(_)) => (old_own.as_ref().unwrap_or(from.rule), bits),
             (_, None) => (from.rule, common.unpack(Packed { word: bits, side }, scratch)),
         };
         let body = block.map_or(scratch, Block::body);
         let least = common.least_records();
-        let home = KeyHome { body, resized: OnceCell::new(), own, least, all };
+        let home = KeyHome {
+            body,
+            resized: OnceCell::new(),
+            own,
+            least,
+            reserved: 0,
+            calendar,
+            is_row: entry.policy.is_some(),
+            all,
+        };
 
         let mut passing = None;
         let state = match word {
@@ -113,8 +133,11 @@ impl<'a> Visit<'a> {
             word => passing.insert(SlowState::new(word)),
         };
         let keeps_its_rule = old_own.is_some() == own.is_some() && std::ptr::eq(old_rule, rule);
-        if !keeps_its_rule && old_rule != rule {
-            state.change_rule(old_rule, rule, &home, now, &mut self.leftovers.wakes);
+        match entry.policy {
+            _ if keeps_its_rule || old_rule == rule => {}
+            None => state.change_rule(old_rule, rule, &home, now, &mut self.leftovers.wakes),
+            // A row's waiters have plans of their own. If woken, they would take turns to change it back.
+            Some(_) => state.carry(old_rule, rule, body, now),
         }
         state.enter(rule, &home, now, &mut self.leftovers.wakes, with);
 
@@ -140,6 +163,31 @@ impl<'a> Visit<'a> {
         }
     }
 
+    /// Moves a cell to an entry with another rule.
+    #[cold]
+    pub(super) fn convert(&mut self, key: Fingerprint, from: Entry<'_>, to: Entry<'_>) {
+        let destination = Destination { entry: to, own: None };
+        self.hold_between(key, Source::Stored(from), destination, &mut |_| ());
+        self.retire(from.set_moved());
+    }
+
+    /// Stores a cell that was made elsewhere in a new row: coarsely, if less than `reserved` would be left.
+    pub(super) fn put_new(&mut self, entry: Entry<'_>, word: u64, body: Body<'_>, reserved: usize) {
+        let (all, least) = (self.all, body.records.len());
+        let calendar = all.calendar_of(entry);
+        let home = KeyHome {
+            body,
+            resized: OnceCell::new(),
+            own: None,
+            least,
+            reserved,
+            calendar,
+            is_row: true,
+            all,
+        };
+        self.put_back(entry, home, None, word, true);
+    }
+
     /// Stores a held cell in `entry`, and releases it if it is quiet. It may stay in the block that it
     /// had. Returns its word, which a move may change.
     fn put_back(
@@ -152,8 +200,8 @@ impl<'a> Visit<'a> {
     ) -> u64 {
         let (common, body, budget) = (entry.rule, home.body(), &home.all.budget);
         if is_quiet && home.own.is_none() {
-            let has_no_room =
-                || !self.may_allocate || !budget.affords(Block::bytes_for(home.least, false));
+            let bytes = Block::bytes_for(home.least, false).saturating_add(home.reserved);
+            let has_no_room = || !self.may_allocate || !budget.affords(bytes);
             let packed = common.pack(word, body, self.shard.now).or_else(|| {
                 (stays.is_none() && body.records.len() <= home.least && has_no_room())
                     .then(|| common.pack_coarsely(word, body))?

@@ -5,16 +5,21 @@
 //! moves or holds a cell. Shards stay small, so no call ever moves more than a few thousand entries.
 //!
 //! An entry is sixteen bytes. A bucket fits in it, and so does a window that is booked in one slot.
-//! Any other cell is in a *block* of its own, as large as it needs.
+//! Any other cell is in a *block* of its own, as large as it needs. [`Accounts`] has several cells for
+//! each key, as the rows of such a block.
 
 mod block;
 mod fingerprint;
-
-mod entry;
 mod shard;
-mod table;
 
 mod budget;
+mod stored_policy;
+
+mod row;
+
+mod entry;
+mod table;
+
 mod directory;
 mod policies;
 mod sizes;
@@ -22,6 +27,7 @@ mod sizes;
 mod visit;
 
 mod hold;
+mod reopen;
 mod sweep;
 
 mod rebuild;
@@ -32,6 +38,14 @@ mod admission;
 
 mod calls;
 
+mod accounts;
+mod usage;
+
+pub(crate) use accounts::{Accounts, Stopped};
 pub(crate) use budget::Bound;
 pub(crate) use calls::{Keys, MissingKey, Need};
 pub(crate) use fingerprint::Fingerprint;
+#[cfg(feature = "redis")]
+pub(crate) use fingerprint::Secret;
+pub(crate) use stored_policy::StoredPolicy;
+pub(crate) use usage::{Import, Unfit, Usage};

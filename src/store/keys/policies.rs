@@ -4,20 +4,24 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use crossbeam_utils::atomic::AtomicCell;
+
 use super::fingerprint::Fingerprint;
 use crate::algorithm::Rule;
 use crate::policy::Policy;
 use crate::store::generation::{Generation, Generations};
-use crate::sync::{Acquire, AtomicU64, Mutex, Release, lock};
+use crate::sync::{Acquire, AtomicU64, Mutex, ReadMostly, Release, lock, read, write};
 use crate::units::Nanos;
 
 /// With more keys than this to tell apart, the older reservations of all keys are void.
 const MOST_VOIDED_KEYS: usize = 1024;
 
 pub(super) struct Policies {
-    common: Mutex<(Policy, Rule)>,
+    /// Written under the lock of its rule, and read with none.
+    policy: AtomicCell<Policy>,
+    common: Mutex<Rule>,
     /// A tree, which never stalls to grow.
-    own: Mutex<BTreeMap<Fingerprint, Policy>>,
+    own: ReadMostly<BTreeMap<Fingerprint, Policy>>,
     /// The length of `own`, so that first calls need not share its lock while it is empty.
     own_count: AtomicU64,
     pub(super) generations: Generations,
@@ -40,8 +44,9 @@ impl Policies {
 
     pub(super) fn new(policy: Policy) -> Policies {
         Policies {
-            common: Mutex::new((policy, Rule::new(policy))),
-            own: Mutex::default(),
+            policy: AtomicCell::new(policy),
+            common: Mutex::new(Rule::new(policy)),
+            own: ReadMostly::default(),
             own_count: AtomicU64::new(0),
             generations: Generations::default(),
             voids: Mutex::default(),
@@ -49,15 +54,17 @@ impl Policies {
     }
 
     pub(super) fn policy(&self) -> Policy {
-        lock(&self.common).0
+        self.policy.load()
     }
 
     pub(super) fn rule(&self) -> Rule {
-        lock(&self.common).1
+        *lock(&self.common)
     }
 
     pub(super) fn set_policy(&self, policy: Policy) {
-        *lock(&self.common) = (policy, Rule::new(policy));
+        let mut common = lock(&self.common);
+        *common = Rule::new(policy);
+        self.policy.store(policy);
     }
 
     #[inline]
@@ -67,7 +74,7 @@ impl Policies {
 
     #[inline]
     pub(super) fn own_policy(&self, key: Fingerprint) -> Option<Policy> {
-        if self.own_count.load(Acquire) == 0 { None } else { lock(&self.own).get(&key).copied() }
+        if self.own_count.load(Acquire) == 0 { None } else { read(&self.own).get(&key).copied() }
     }
 
     /// Returns the one that the key had.
@@ -76,7 +83,7 @@ impl Policies {
         key: Fingerprint,
         policy: Option<Policy>,
     ) -> Option<Policy> {
-        let mut own = lock(&self.own);
+        let mut own = write(&self.own);
         let old = match policy {
             Some(policy) => own.insert(key, policy),
             None => own.remove(&key),

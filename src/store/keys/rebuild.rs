@@ -4,20 +4,19 @@
 use std::sync::Arc;
 
 use super::directory::Directory;
-use super::entry::Entry;
 use super::fingerprint::Fingerprint;
-use super::hold::{Destination, Source};
 use super::shard::Shard;
 use super::sizes::keys_in;
 use super::table::Table;
 use super::visit::Visit;
+use crate::policy::PolicyKind;
 
 /// Room for half as many again, so that a rebuild is paid for by the first calls before the next.
 fn with_slack(keys: usize) -> usize {
     keys + keys / 2 + 1
 }
 
-impl<'a> Visit<'a> {
+impl Visit<'_> {
     fn groups(&self) -> usize {
         self.table.map_or(0, Table::groups)
     }
@@ -120,25 +119,13 @@ impl<'a> Visit<'a> {
             if span.first == self.shard.span.first {
                 (self.shard.span, self.shard.keys, self.shard.filled) = (span, keys, keys);
             } else {
-                let (now, slow) =
-                    (self.shard.now, self.shard.slow.split_off(&Fingerprint(span.first)));
+                let first = (Fingerprint(span.first), PolicyKind::default());
+                let (now, slow) = (self.shard.now, self.shard.slow.split_off(&first));
                 shards.push(Shard { span, keys, filled: keys, now, slow, ..Shard::default() });
             }
         }
         shards.reverse();
         all.directory.edit().replace(span, &tables, shards, self.pin, &mut self.leftovers.garbage);
         self.table = all.directory.table(Fingerprint(span.first), self.pin);
-    }
-
-    /// Moves a cell to a table with another rule.
-    #[cold]
-    fn convert(&mut self, key: Fingerprint, from: Entry<'a>, to: Entry<'_>) {
-        self.hold_between(
-            key,
-            Source::Stored(from),
-            Destination { entry: to, own: None },
-            &mut |_| (),
-        );
-        self.retire(from.set_moved());
     }
 }

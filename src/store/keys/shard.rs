@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::fingerprint::Fingerprint;
 use crate::cell::SlowState;
+use crate::policy::PolicyKind;
 use crate::units::Nanos;
 
 /// The fingerprints that agree with `first` in their top `depth` bits.
@@ -56,11 +57,11 @@ pub(super) struct Shard {
     /// The latest reading of the clock. A key that comes back must not start anew before it was
     /// evicted, when it may still have owed, as it would on a core whose clock lags.
     pub(super) now: Nanos,
-    /// Of the cells that stay held between calls.
-    pub(super) slow: BTreeMap<Fingerprint, Box<SlowState>>,
+    /// Of the cells that stay held between calls. The kind tells an account's rows apart.
+    pub(super) slow: BTreeMap<(Fingerprint, PolicyKind), Box<SlowState>>,
 }
 
 impl Shard {
     /// With its place in a map.
-    pub(super) const SLOW_STATE_BYTES: usize = size_of::<SlowState>() + 32;
+    pub(super) const SLOW_STATE_BYTES: usize = size_of::<SlowState>() + 64;
 }

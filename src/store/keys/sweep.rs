@@ -13,6 +13,9 @@ pub(super) const SAMPLE: usize = 16;
 /// Each block is a cache miss or several, so a sweep stops after this many. The next goes on from there.
 pub(super) const BLOCKS_PER_SWEEP: usize = 256;
 
+/// An account that still owes keeps an idle row for this long, since its next call is likely to need it.
+const ROW_GRACE: Nanos = Nanos(60_000_000_000);
+
 #[derive(Clone, Copy)]
 pub(super) struct Swept {
     pub(super) evicted: usize,
@@ -20,13 +23,17 @@ pub(super) struct Swept {
     pub(super) has_more: bool,
 }
 
-impl<'a> Visit<'a> {
+impl Visit<'_> {
     /// When a cell may be evicted. If decisions can reach it, also the word for which that holds.
     #[inline]
-    pub(super) fn idle_at(&mut self, key: Fingerprint, entry: Entry<'a>) -> (Nanos, Option<u64>) {
-        let mut when_held = None;
+    pub(super) fn idle_at(&mut self, key: Fingerprint, entry: Entry<'_>) -> (Nanos, Option<u64>) {
+        if let Some(rows) = entry.rows() {
+            let last = entry.live_rows().map(|row| self.idle_at(key, row).0).max();
+            return (last.unwrap_or_default().max(rows.paused_until()), None);
+        }
+        let (mut when_held, calendar) = (None, self.all.calendar_of(entry));
         loop {
-            let found = entry.attempt(entry.rule.kind, &self.all.calendar, Ok, |cell, seen| {
+            let found = entry.attempt(entry.rule.kind, calendar, Ok, |cell, seen| {
                 Ok((cell.inspect(|ledger| ledger.clear_at())?.unwrap_or(Nanos::MAX), Some(seen)))
             });
             match (found, when_held) {
@@ -41,11 +48,52 @@ impl<'a> Visit<'a> {
         }
     }
 
+    /// Evicts a cell if it is idle by `deadline`, or says when it will be.
+    #[inline]
+    pub(super) fn evict(
+        &mut self,
+        key: Fingerprint,
+        entry: Entry<'_>,
+        deadline: Nanos,
+    ) -> Result<(), Nanos> {
+        let (at, seen) = self.idle_at(key, entry);
+        if at > deadline
+            || !seen
+                .map_or_else(|| self.evict_rows(key, entry, deadline), |seen| entry.hold_if(seen))
+        {
+            return Err(at);
+        }
+        self.retire(entry.set_evicted());
+        Ok(())
+    }
+
+    /// Says whether none is left.
+    fn evict_rows(&mut self, key: Fingerprint, entry: Entry<'_>, deadline: Nanos) -> bool {
+        entry.live_rows().filter(|&row| self.evict(key, row, deadline).is_err()).count() == 0
+    }
+
     /// Whether the key once needed a larger block than it does now.
-    fn can_shrink(&self, entry: Entry<'a>) -> bool {
+    fn can_shrink(&mut self, key: Fingerprint, entry: Entry<'_>) -> bool {
         let is_oversized = |cell: Cell<'_>, word| Ok(entry.rule.is_oversized(word, cell.body));
+        let calendar = self.all.calendar_of(entry);
         self.may_allocate
-            && entry.attempt(entry.rule.kind, &self.all.calendar, Ok, is_oversized) == Ok(true)
+            && (entry.attempt(entry.rule.kind, calendar, Ok, is_oversized) == Ok(true)
+                || entry
+                    .live_rows()
+                    .any(|row| self.is_stale(key, row) || self.can_shrink(key, row)))
+    }
+
+    fn is_stale(&mut self, key: Fingerprint, row: Entry<'_>) -> bool {
+        self.idle_at(key, row).0 + ROW_GRACE <= self.shard.now
+    }
+
+    fn shrink(&mut self, key: Fingerprint, entry: Entry<'_>) {
+        if entry.rows().is_none() {
+            return self.hold(key, entry, &mut |_| ());
+        }
+        self.evict_rows(key, entry, self.shard.now - ROW_GRACE);
+        entry.live_rows().for_each(|row| self.shrink(key, row));
+        self.reopen(key, entry, Vec::new(), |_, _| ());
     }
 
     /// Each key that is looked at may give up a block, but no more than one.
@@ -61,7 +109,7 @@ impl<'a> Visit<'a> {
         }
         let (now, sample) = (self.now(), self.shard.keys.min(SAMPLE));
         let gains = self.keys_from(self.shard.hand).take(sample).filter(|&(_, key, entry)| {
-            !self.can_retire() || self.idle_at(key, entry).0 <= now || self.can_shrink(entry)
+            !self.can_retire() || self.idle_at(key, entry).0 <= now || self.can_shrink(key, entry)
         });
         gains.count() * SAMPLE >= least * sample
     }
@@ -75,14 +123,12 @@ impl<'a> Visit<'a> {
                 (self.shard.hand, has_more) = (index, evicted > 0 || !self.can_retire());
                 break;
             }
-            let (at, seen) = self.idle_at(key, entry);
-            if at <= now && seen.is_none_or(|seen| entry.hold_if(seen)) {
-                self.retire(entry.set_evicted());
+            let Err(at) = self.evict(key, entry, now) else {
                 evicted += 1;
                 continue;
-            }
-            if self.can_shrink(entry) {
-                self.hold(key, entry, &mut |_| ());
+            };
+            if self.can_shrink(key, entry) {
+                self.shrink(key, entry);
             }
             owing(at, key);
         }

@@ -1,10 +1,11 @@
 //! The shards, and the two ways into one: an attempt with no lock, and a visit under it.
 
 use std::convert::Infallible;
+use std::sync::Arc;
 
 use super::budget::Budget;
 use super::directory::Directory;
-use super::entry::{Contents, Entry};
+use super::entry::Entry;
 use super::fingerprint::Fingerprint;
 use super::policies::Policies;
 use super::shard::Shard;
@@ -23,7 +24,7 @@ pub(super) struct Shards {
     pub(super) clock: Clock,
     pub(super) calendar: Calendar,
     pub(super) sizes: Sizes,
-    pub(super) budget: Budget,
+    pub(super) budget: Arc<Budget>,
     pub(super) policies: Policies,
 }
 
@@ -45,27 +46,40 @@ pub(super) struct Visit<'a> {
 }
 
 impl Shards {
-    /// Runs `operation` on a key's cell, with no lock. A key is followed out of a table that is being
+    #[inline]
+    pub(super) fn calendar_of<'a>(&'a self, entry: Entry<'a>) -> &'a Calendar {
+        entry.policy.map_or(&self.calendar, |policy| &policy.calendar)
+    }
+
+    /// Runs `with` on a key's entry, with no lock. A key is followed out of a table that is being
     /// rebuilt, so that it need not wait.
+    #[inline]
+    pub(super) fn with_entry<T>(
+        &self,
+        key: Fingerprint,
+        with: impl FnOnce(Entry<'_>) -> Result<T, Retry>,
+    ) -> Result<T, Retry> {
+        self.directory.readers().pinned(|pin| {
+            let mut table = self.directory.table(key, pin);
+            while let Some(entry) = table.and_then(|table| table.find(key, pin)) {
+                if !entry.has_moved() {
+                    return with(entry);
+                }
+                table = table.and_then(|table| table.successor(key));
+            }
+            Err(Retry::NeedsLock)
+        })
+    }
+
+    /// Runs `operation` on a key's cell, with no lock.
     pub(super) fn attempt<T>(
         &self,
         key: Fingerprint,
         operation: impl Fn(Cell<'_>, Nanos) -> Result<T, Retry>,
     ) -> Result<T, Retry> {
-        self.directory.readers().pinned(|pin| {
-            let mut table = self.directory.table(key, pin);
-            while let Some(entry) = table.and_then(|table| table.find(key, pin)) {
-                if !matches!(entry.contents(), Contents::Moved) {
-                    return entry.attempt(
-                        entry.rule.kind,
-                        &self.calendar,
-                        |_| Ok(self.clock.read_in_order()),
-                        operation,
-                    );
-                }
-                table = table.and_then(|table| table.successor(key));
-            }
-            Err(Retry::NeedsLock)
+        let time = |_| Ok(self.clock.read_in_order());
+        self.with_entry(key, |entry| {
+            entry.attempt(entry.rule.kind, &self.calendar, time, operation)
         })
     }
 

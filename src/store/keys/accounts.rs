@@ -1,0 +1,305 @@
+//! The store of several cells per key, whose policies come with each call.
+//!
+//! It is a key table in which every key has a block of [`Rows`]. So a key is hashed and found once for a
+//! whole plan, and is admitted, counted and evicted as one. Each row is a cell like any other.
+//!
+//! A window's row counts the same under any limit, and takes the call's. A bucket's drains at the rate that
+//! it is stored under, and moves to a call's once it owes no more than that one's size.
+
+use std::sync::Arc;
+
+use super::budget::Bound;
+use super::calls::{Keys, MissingKey, Need};
+use super::entry::Entry;
+use super::fingerprint::Fingerprint;
+use super::row::{Row, Rows};
+use super::stored_policy::{StoredPolicies, StoredPolicy};
+use super::visit::Visit;
+use crate::algorithm::{Cell, Receipt, Request, Retry, Rule, Turn};
+use crate::cell::Locked;
+use crate::clock::Clock;
+use crate::denied::Denied;
+use crate::policy::{HORIZON, Policy, PolicyError, Rate};
+use crate::units::Nanos;
+
+pub(crate) struct Accounts {
+    pub(crate) keys: Keys,
+    policies: Arc<StoredPolicies>,
+}
+
+/// Why [`Accounts::pass`] did not charge every policy.
+#[derive(Clone, Copy)]
+pub(crate) enum Stopped {
+    /// The key or one of the rows is not stored.
+    NoRow,
+    /// It has charged this many. The next has refused, lost a race, or needs the lock.
+    After(usize),
+}
+
+/// Runs `operation` on a row with no lock, if the row can serve `policy` as it is.
+#[inline(always)]
+fn attempt_row<T>(
+    account: Entry<'_>,
+    row: Row<'_>,
+    policy: &Policy,
+    mut time: impl FnMut() -> Nanos,
+    operation: impl Fn(Cell<'_>, Nanos) -> Result<T, Retry>,
+) -> Result<T, Retry> {
+    let stored = row.policy();
+    if !stored.serves(policy) {
+        return Err(Retry::NeedsLock);
+    }
+    account.row(row).attempt(
+        stored.rule.kind,
+        &stored.calendar,
+        |_| Ok(time()),
+        #[inline(always)]
+        |cell, now| operation(Cell { limit: policy.limit(), ..cell }, now),
+    )
+}
+
+#[inline(always)]
+fn pass_row(
+    account: Entry<'_>,
+    row: Row<'_>,
+    policy: &Policy,
+    now: Nanos,
+    request: Request,
+) -> Option<Turn> {
+    let attempt = attempt_row(
+        account,
+        row,
+        policy,
+        || now,
+        #[inline(always)]
+        |cell, now| cell.decide(now, request),
+    );
+    attempt.ok()?.ok()
+}
+
+impl Accounts {
+    pub(crate) fn new(clock: Clock, bound: Bound) -> Result<Accounts, PolicyError> {
+        // No cell is under the table's own policy. As a window's, it leaves known keys room to grow.
+        let keys = Keys::new(Policy::fixed_window(Rate::per_day(1)), clock, bound, 0)?;
+        Ok(Accounts { policies: StoredPolicies::new(keys.all.budget.clone()), keys })
+    }
+
+    pub(crate) fn stored_policy(&self, policy: &Policy) -> Arc<StoredPolicy> {
+        self.policies.get(policy, self.keys.clock())
+    }
+
+    /// The first attempt at a whole plan: with no lock, one search and one reading of the clock. As in any
+    /// stack, all are checked before one is charged.
+    #[inline]
+    pub(crate) fn pass(
+        &self,
+        key: Fingerprint,
+        policies: &[Policy],
+        cost: u64,
+        receipts: &mut [Receipt],
+    ) -> Result<(), Stopped> {
+        let all = &self.keys.all;
+        let attempt = all.directory.readers().try_pinned(|pin| {
+            let entry = all.directory.table(key, pin).and_then(|table| table.find(key, pin));
+            let (entry, rows) =
+                entry.and_then(|entry| Some((entry, entry.rows()?))).ok_or(Stopped::NoRow)?;
+            let now = all.clock.read();
+            if self.keys.evictor.is_due(now) {
+                return Err(Stopped::After(0));
+            }
+            let row = |policy: &Policy| rows.find(policy.kind()).ok_or(Stopped::NoRow);
+            for policy in &policies[1..] {
+                pass_row(entry, row(policy)?, policy, now, Request::peek(cost))
+                    .ok_or(Stopped::After(0))?;
+            }
+            for (charged, (policy, receipt)) in policies.iter().zip(receipts).enumerate() {
+                let turn = pass_row(entry, row(policy)?, policy, now, Request::exactly(cost));
+                *receipt = turn.ok_or(Stopped::After(charged))?.booking.receipt;
+            }
+            Ok(())
+        });
+        attempt.unwrap_or(Err(Stopped::NoRow))
+    }
+
+    /// Runs `operation` once on the row for `policy`, with no lock.
+    #[inline]
+    pub(crate) fn attempt<T>(
+        &self,
+        key: Fingerprint,
+        policy: &Policy,
+        time: impl Fn(&Clock) -> Nanos,
+        operation: impl Fn(Cell<'_>, Nanos) -> Result<T, Retry>,
+    ) -> Result<T, Retry> {
+        let mut now = Nanos::ZERO;
+        let answer = self.keys.all.with_entry(key, |entry| {
+            let row = entry.rows().and_then(|rows| rows.find(policy.kind()));
+            let row = row.filter(|&row| !entry.row(row).has_moved()).ok_or(Retry::NeedsLock)?;
+            let time = || {
+                now = time(self.keys.clock());
+                now
+            };
+            attempt_row(entry, row, policy, time, operation)
+        });
+        self.keys.evict_idle(now, true);
+        answer
+    }
+
+    /// The first attempt at one policy, as part of some other stack.
+    #[inline(never)]
+    pub(crate) fn pass_one(
+        &self,
+        key: Fingerprint,
+        policy: &Policy,
+        request: Request,
+        now: Nanos,
+    ) -> Result<Turn, Retry> {
+        let answer = self.attempt(key, policy, |_| now, |cell, now| cell.decide(now, request))?;
+        answer.map_err(|_| Retry::RecheckClock)
+    }
+
+    /// Stores the key, if there is room, with a row for each policy.
+    pub(crate) fn open(&self, key: Fingerprint, policies: &[Policy]) -> Result<(), Denied> {
+        let reached = self.keys.reach(key, Need::RoomFor(1), |visit, _, destination| {
+            let entry = destination.entry;
+            let missing = policies.iter().filter(|policy| live_row(entry, policy).is_none());
+            let wanted = Vec::from_iter(missing.map(|policy| self.stored_policy(policy)));
+            if !wanted.is_empty() {
+                self.add_rows(visit, key, entry, wanted, policies);
+            }
+        });
+        reached.or_else(|missing| missing.room)
+    }
+
+    /// The idle rows are dropped meanwhile, but for those of `in_use`.
+    fn add_rows<'e>(
+        &self,
+        visit: &mut Visit<'_>,
+        key: Fingerprint,
+        entry: Entry<'e>,
+        wanted: Vec<Arc<StoredPolicy>>,
+        in_use: &[Policy],
+    ) -> Rows<'e> {
+        let now = visit.now();
+        for row in entry.live_rows() {
+            if !in_use
+                .iter()
+                .any(|policy| Some(policy.kind()) == row.policy.map(StoredPolicy::kind))
+            {
+                let _ = visit.evict(key, row, now);
+            }
+        }
+        let paused_until = entry.rows().map_or(Nanos::ZERO, Rows::paused_until);
+        visit.reopen(key, entry, wanted, |visit, row| visit.start_row(key, row, paused_until))
+    }
+
+    /// Holds the row for `policy`. Only a call that needs room may give a bucket its rate.
+    pub(crate) fn hold(
+        &self,
+        key: Fingerprint,
+        policy: &Policy,
+        need: Need,
+        with: &mut dyn FnMut(&mut Locked<'_>),
+    ) -> Result<(), MissingKey> {
+        let limit = policy.limit();
+        let (of_key, decides) = match need {
+            Need::RoomFor(cost) if cost.max(1) > limit => (Need::Nothing, true),
+            Need::RoomFor(_) => (Need::RoomFor(1), true),
+            Need::ToLook => (need, true),
+            Need::CellAbove(_) | Need::Cell => (Need::Cell, false),
+            Need::Nothing => (need, false),
+        };
+        let mut has_row = true;
+        let reached = self.keys.reach(key, of_key, |visit, _, destination| {
+            let entry = destination.entry;
+            let add_row = |visit: &mut Visit<'_>| {
+                let (wanted, in_use) = (vec![self.stored_policy(policy)], [*policy]);
+                self.add_rows(visit, key, entry, wanted, &in_use);
+                live_row(entry, policy).expect("it has just been added")
+            };
+            let is_paused = entry.rows().is_some_and(|rows| rows.paused_until() > visit.now());
+            let row = match live_row(entry, policy) {
+                Some(row) => row,
+                None if is_paused || matches!(of_key, Need::RoomFor(_) | Need::Cell) => {
+                    add_row(visit)
+                }
+                None => return has_row = false,
+            };
+            let is_foreign = row.policy.is_some_and(|stored| !stored.serves(policy));
+            if is_foreign && !decides {
+                return visit.hold(key, row, with);
+            }
+            let mut used = 0;
+            if is_foreign {
+                visit.hold(key, row, &mut |cell| used = cell.status().used());
+            }
+            if !is_foreign || used > limit {
+                visit.hold(key, row.under(&row.rule.with_limit(limit)), with);
+            } else if of_key == Need::RoomFor(1) {
+                // A booking from before can no longer be undone by its receipt.
+                visit.all.policies.generations.advance();
+                let row = add_row(visit);
+                visit.hold(key, row, with);
+            } else {
+                visit.hold(key, row, &mut |cell| cell.look_under(&Rule::new(*policy), with));
+            }
+        });
+        if need != Need::ToLook {
+            self.keys.note_churn();
+        }
+        reached
+            .and(if has_row { Ok(()) } else { Err(MissingKey { limit, room: Ok(()) }) })
+            .map_err(|missing| MissingKey { limit, ..missing })
+    }
+
+    /// A call that is refused gives a bucket its rate too, or its wait would not hold.
+    pub(crate) fn note_refusal(&self, key: Fingerprint, policy: &Policy) {
+        let is_foreign = |entry: Entry<'_>| {
+            Ok(live_row(entry, policy)
+                .and_then(|row| row.policy)
+                .is_some_and(|stored| !stored.serves(policy)))
+        };
+        if policy.algorithm().is_bucket() && self.keys.all.with_entry(key, is_foreign) == Ok(true) {
+            let _ = self.hold(key, policy, Need::RoomFor(1), &mut |_| ());
+        }
+    }
+
+    pub(crate) fn pause(&self, key: Fingerprint, duration: Nanos) {
+        let _ = self.keys.reach(key, Need::Cell, |visit, _, destination| {
+            let entry = destination.entry;
+            let rows =
+                entry.rows().unwrap_or_else(|| visit.reopen(key, entry, Vec::new(), |_, _| ()));
+            let until = rows.paused_until().max(visit.now() + duration.min(HORIZON.into()));
+            pause_rows(visit, key, entry, until);
+        });
+    }
+
+    pub(crate) fn reset(&self, key: Fingerprint) {
+        let _ = self.keys.reach(key, Need::Nothing, |visit, _, destination| {
+            visit.all.policies.generations.advance();
+            pause_rows(visit, key, destination.entry, Nanos::ZERO);
+            destination
+                .entry
+                .live_rows()
+                .for_each(|row| visit.hold(key, row, &mut |cell| cell.reset()));
+        });
+        self.keys.note_churn();
+    }
+}
+
+fn live_row<'a>(account: Entry<'a>, policy: &Policy) -> Option<Entry<'a>> {
+    Some(account.row(account.rows()?.find(policy.kind())?)).filter(|row| !row.is_evicted())
+}
+
+pub(super) fn pause_rows(
+    visit: &mut Visit<'_>,
+    key: Fingerprint,
+    account: Entry<'_>,
+    until: Nanos,
+) {
+    account.rows().inspect(|rows| rows.set_paused_until(until));
+    if until > visit.shard.now {
+        account
+            .live_rows()
+            .for_each(|row| visit.hold(key, row, &mut |cell| cell.pause_until(until)));
+    }
+}
