@@ -146,6 +146,13 @@ impl Denied {
         Denied::known(self.reason(), self.wait(), index)
     }
 
+    /// Of two refusals in a stack, the one with the longer wait, or else the earlier.
+    #[inline]
+    pub(crate) fn unless_outlasted(self, earlier: Option<Denied>) -> Denied {
+        let wait = |denied: &Denied| denied.wait().unwrap_or(Nanos::MAX);
+        earlier.filter(|earlier| wait(earlier) >= wait(&self)).unwrap_or(self)
+    }
+
     /// The shortest time after which `try_acquire` of this cost passes, if nothing else happens.
     /// It counts those who wait: exactly for a bucket that no stack waits for, and otherwise as a lower
     /// bound. For a full table of many keys it is an estimate.

@@ -7,8 +7,9 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use crate::clock::Clock;
+use crate::denied::Denied;
 use crate::key::Key;
-use crate::policy::{Policy, PolicyError};
+use crate::policy::{Policy, PolicyError, or_panic};
 use crate::store::{Bound, CellStore};
 
 /// No key is ever stored, so `K` has no say in `Send` and `Sync`.
@@ -43,10 +44,7 @@ impl<K: Hash + ?Sized> Keyed<K> {
     /// If the policy is invalid. [`KeyedBuilder::build`] returns the error instead.
     #[track_caller]
     pub fn new(policy: Policy) -> Keyed<K> {
-        match Keyed::builder(policy).build() {
-            Ok(built) => built,
-            Err(error) => panic!("{error}"),
-        }
+        or_panic(Keyed::builder(policy).build())
     }
 
     /// Starts a keyed limiter with another clock or size, or with a policy that may be invalid.
@@ -67,6 +65,37 @@ impl<K: Hash + ?Sized> Keyed<K> {
         K: Borrow<Q>,
     {
         Key { store: &self.0, key: self.0.keys().fingerprint(key) }
+    }
+
+    /// Decides each key and cost as [`Key::try_acquire`] would, in order, and calls `answer` after each.
+    ///
+    /// It is faster than a call for each, above all in a large table: it hashes up to 64 keys ahead, fetches
+    /// their state together, and may read the clock once for them. So keep `answer` quick. On known keys it
+    /// allocates nothing.
+    ///
+    /// ```
+    /// let sources: ratesluice::Keyed<u32> = ratesluice::Keyed::new("2000/min".parse()?);
+    /// let packets = [(7, 1_500), (8, 64), (7, 1_500)];
+    ///
+    /// let mut passed = Vec::new();
+    /// let calls = packets.iter().map(|(source, bytes)| (source, *bytes));
+    /// sources.try_acquire_each(calls, |answer| passed.push(answer.is_ok()));
+    /// assert_eq!(passed, [true, true, false]);
+    /// # Ok::<(), ratesluice::PolicyError>(())
+    /// ```
+    #[inline]
+    pub fn try_acquire_each<'k, Q: Hash + ?Sized + 'k>(
+        &self,
+        calls: impl IntoIterator<Item = (&'k Q, u64)>,
+        answer: impl FnMut(Result<(), Denied>),
+    ) where
+        K: Borrow<Q>,
+    {
+        let keys = self.0.keys();
+        self.0.decide_each(
+            calls.into_iter().map(|(key, cost)| (keys.fingerprint(key), cost)),
+            answer,
+        );
     }
 }
 

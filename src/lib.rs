@@ -24,8 +24,10 @@
 //! | book a later turn | [`Limiter::reserve`] |
 //! | wait in line | [`Limiter::acquire_blocking`], or `acquire` with the `tokio` feature |
 //! | pass several limits or none | [`try_acquire_all`], [`acquire_all_blocking`] |
+//! | sell plans, and keep their usage across restarts | [`Quotas`], [`Plan`] |
 //! | correct a charge, back off, or retune | [`Grant::settle`], [`Limiter::pause`], [`Limiter::set_policy`] |
-//! | decide millions of times a second on many cores | [`ShardedBucket`] |
+//! | decide millions of times a second on many cores | [`ShardedBucket`], [`ShardedWindow`] |
+//! | decide on your own timestamps, or in batches | [`AtomicBucket`], [`Keyed::try_acquire_each`] |
 //! | throttle bytes | [`io`] |
 //! | test without sleeping | [`ManualClock`] |
 //!
@@ -68,6 +70,7 @@ mod wait;
 
 mod verbs;
 
+mod atomic_bucket;
 mod key;
 mod keyed;
 mod limiter;
@@ -82,6 +85,7 @@ pub mod redis;
 #[cfg(feature = "tower")]
 pub mod tower;
 
+pub use atomic_bucket::{AtomicBucket, BucketRule};
 pub use clock::{Clock, ManualClock};
 #[cfg(ratesluice_loom)]
 pub use clock::{CounterClock, Hardware};
@@ -93,7 +97,7 @@ pub use limiter::{Limiter, LimiterBuilder};
 pub use limits::Limits;
 pub use policy::{Algorithm, Plan, Policy, PolicyError, Rate};
 pub use quotas::{Account, AccountGrant, OwnedAccountGrant, Quotas, QuotasBuilder, RestoreError};
-pub use sharded::{ShardedBucket, ShardedBucketBuilder};
+pub use sharded::{ShardedBucket, ShardedBucketBuilder, ShardedWindow, ShardedWindowBuilder};
 pub use stable_key::StableKey;
 pub use stack::{Claim, Claims, try_acquire_all};
 pub use status::Status;

@@ -9,7 +9,7 @@ use crate::clock::Clock;
 use crate::denied::Denied;
 use crate::grant::{Grant, Reservation};
 use crate::handle::Handle;
-use crate::policy::{Policy, PolicyError};
+use crate::policy::{Policy, PolicyError, or_panic};
 use crate::stack::Claim;
 use crate::status::Status;
 use crate::store::{CellStore, Fingerprint};
@@ -48,10 +48,7 @@ impl Limiter {
     /// If the policy is invalid. [`LimiterBuilder::build`] returns the error instead.
     #[track_caller]
     pub fn new(policy: Policy) -> Limiter {
-        match Limiter::builder(policy).build() {
-            Ok(built) => built,
-            Err(error) => panic!("{error}"),
-        }
+        or_panic(Limiter::builder(policy).build())
     }
 
     /// Starts a limiter with another clock, or with a policy that may be invalid.

@@ -8,7 +8,6 @@ use crate::denied::Denied;
 use crate::grant::Grant;
 use crate::handle::Handle;
 use crate::store::Generation;
-use crate::units::Nanos;
 
 /// Up to this many claims, comparing each pair is quicker than hashing.
 const FEW_CLAIMS: usize = 16;
@@ -104,7 +103,7 @@ pub struct Part {
     /// The sum of the claims that it acts for: zero, if another acts for it.
     pub(crate) total: u64,
     pub(crate) booking: Booking,
-    generation: Generation,
+    pub(crate) generation: Generation,
 }
 
 /// Claims that are being checked and charged together.
@@ -131,16 +130,13 @@ impl<'a> Stack<'a> {
 
     /// The refusal with the longest wait, if there is one.
     pub(crate) fn check(&self) -> Result<(), Denied> {
-        let mut longest: Option<(Nanos, Denied)> = None;
+        let mut longest = None;
         for (index, (claim, part)) in self.claims.iter().zip(&*self.parts).enumerate() {
             if let Err(denied) = claim.handle.peek(part.total) {
-                let wait = denied.wait().unwrap_or(Nanos::MAX);
-                if longest.is_none_or(|(longest, _)| wait > longest) {
-                    longest = Some((wait, denied.at_index(index)));
-                }
+                longest = Some(denied.at_index(index).unless_outlasted(longest));
             }
         }
-        longest.map_or(Ok(()), |(_, denied)| Err(denied))
+        longest.map_or(Ok(()), Err)
     }
 
     /// Charges each cell with `take`. If that fails, it undoes the others, and says where it failed.

@@ -74,8 +74,8 @@ impl Flow {
     pub(crate) const NONE: Flow = Flow { whole: 0, fraction: 0 };
 
     /// `tokens` in each `period`. Rounding up makes a whole period yield all of its tokens.
-    pub(crate) fn new(tokens: u128, period: Nanos) -> Flow {
-        let period = u128::from(period.0);
+    pub(crate) const fn new(tokens: u128, period: Nanos) -> Flow {
+        let period = period.0 as u128;
         Flow {
             whole: (tokens / period) as u32,
             fraction: ((tokens % period) << 64).div_ceil(period) as u64,
@@ -84,16 +84,20 @@ impl Flow {
 
     /// What has flowed by `time`, rounded down. The caller keeps it within 64 bits.
     #[inline]
-    pub(crate) fn by(self, time: Nanos) -> Tokens {
-        let whole = time.0.wrapping_mul(self.whole.into());
+    pub(crate) const fn by(self, time: Nanos) -> Tokens {
+        let whole = time.0.wrapping_mul(self.whole as u64);
         Tokens(whole.wrapping_add(mul_high(time.0, self.fraction)))
     }
 
     /// The exact inverse of [`Flow::by`]: the first instant by which `tokens` have flowed.
     #[inline]
-    pub(crate) fn time_for(self, tokens: Tokens) -> Option<Nanos> {
-        let flow = u128::from(self.whole) << 64 | u128::from(self.fraction);
-        (flow > 0).then(|| Nanos(saturate((u128::from(tokens.0) << 64).div_ceil(flow))))
+    pub(crate) const fn time_for(self, tokens: Tokens) -> Option<Nanos> {
+        let flow = (self.whole as u128) << 64 | self.fraction as u128;
+        if flow == 0 {
+            None
+        } else {
+            Some(Nanos(saturate(((tokens.0 as u128) << 64).div_ceil(flow))))
+        }
     }
 }
 
@@ -124,19 +128,19 @@ impl Reciprocal {
 }
 
 #[inline]
-pub(crate) fn mul_wide(a: u64, b: u64) -> u128 {
-    u128::from(a) * u128::from(b)
+pub(crate) const fn mul_wide(a: u64, b: u64) -> u128 {
+    a as u128 * b as u128
 }
 
 /// `a × b / 2^64`.
 #[inline]
-pub(crate) fn mul_high(a: u64, b: u64) -> u64 {
+pub(crate) const fn mul_high(a: u64, b: u64) -> u64 {
     (mul_wide(a, b) >> 64) as u64
 }
 
 #[inline]
-pub(crate) fn saturate(wide: u128) -> u64 {
-    wide.try_into().unwrap_or(u64::MAX)
+pub(crate) const fn saturate(wide: u128) -> u64 {
+    if wide > u64::MAX as u128 { u64::MAX } else { wide as u64 }
 }
 
 /// Marks the branch that calls it as the unlikely one.

@@ -4,7 +4,13 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::time::Duration;
 
-use ratesluice::{Keyed, Limiter, ManualClock, Policy, Rate, ShardedBucket, try_acquire_all};
+#[path = "../examples/packets.rs"]
+#[expect(dead_code, reason = "its `main`")]
+mod packets;
+
+use ratesluice::{
+    Keyed, Limiter, ManualClock, Plan, Policy, Quotas, Rate, ShardedBucket, try_acquire_all,
+};
 
 const SECOND: Duration = Duration::from_secs(1);
 const DAY: Duration = Duration::from_secs(86_400);
@@ -381,6 +387,67 @@ fn pauses_waits_and_own_policies_leave_nothing_behind() {
 }
 
 #[test]
+fn policing_packets_holds_each_limit_and_allocates_nothing_once_warm() {
+    let packets = Vec::from_iter(packets::traffic().take(200_000));
+    let (mut policer, mut forwarded) = (packets::Policer::new().unwrap(), [0; 2]);
+    let mut police = |batch| {
+        policer.police(batch, |packet, verdict| {
+            let bytes = packet.bytes * u64::from(verdict == packets::Verdict::Forward);
+            forwarded[usize::from(packet.source == packets::FLOODER)] += bytes;
+        });
+    };
+    police(&packets[..64]);
+    assert_eq!(allocations(|| packets[64..].chunks(64).for_each(police)), 0);
+    // A fifth of a second, at 500 MB/s in total and 1 MB/s for each source, and the bursts.
+    let [others, flooder] = forwarded;
+    assert!((100_000_000..=101_000_000).contains(&(others + flooder)), "{others}");
+    assert!((100_000..=264_000).contains(&flooder), "{flooder}");
+}
+
+fn plan(text: &str) -> Plan {
+    text.parse().unwrap()
+}
+
+#[test]
+fn a_known_account_does_not_allocate() {
+    let (quotas, plan) = (
+        Quotas::builder().clock(ManualClock::new()).build().unwrap(),
+        plan("token-bucket 1/s burst 500 and 1000/h and 1M/month"),
+    );
+    let call =
+        |_| drop((quotas.key("acme", &plan).try_acquire(1), quotas.key("acme", &plan).peek(1)));
+    call(0);
+    assert_eq!(allocations(|| (0..1_000).for_each(call)), 0);
+}
+
+#[test]
+fn kinds_count_against_the_bound_and_are_freed() {
+    const BOUND: usize = 4 << 20;
+    let (held, clock, mut peak) = (meter(), ManualClock::new(), 0);
+    let quotas = Quotas::builder().clock(&clock).max_bytes(BOUND).build().unwrap();
+    let (daily, regular) = (Policy::fixed_window(Rate::per_day(5)), plan("1M/month"));
+    let kind = |n: u64| Plan::from(daily.with_offset(n as i64));
+    // The first key stays, and the kinds that it no longer owes under must go all the same.
+    quotas.key(&0_u64, &regular).try_acquire(1).unwrap();
+    for n in 0..20_000_u64 {
+        let _ = quotas.key(&n.saturating_sub(300), &kind(n)).try_acquire(1);
+        peak = held().max(peak);
+    }
+    assert!(
+        quotas.turned_away() > 10_000 && (BOUND * 3 / 4..=BOUND).contains(&peak),
+        "{peak} bytes"
+    );
+    clock.advance(DAY * 2);
+    for _ in 0..200 {
+        clock.advance(SECOND / 10);
+        quotas.key(&0_u64, &regular).try_acquire(1).unwrap();
+    }
+    assert!(held() < 96 << 10, "{} bytes", held());
+    drop((quotas, regular));
+    assert!(held() < 1_024, "{} bytes", held());
+}
+
+#[test]
 fn dropping_a_store_frees_all_of_it() {
     let build_use_and_drop = |policy| {
         let (limiter, keyed, _) = stores(policy);
@@ -389,6 +456,12 @@ fn dropping_a_store_frees_all_of_it() {
         keyed.key(&2).set_policy(policy).unwrap();
         limiter.set_policy(policy).unwrap();
         ShardedBucket::new(policy.rate(), 10_000).try_acquire(1).unwrap();
+        let (quotas, plan, mut snapshot) = (Quotas::new(), Plan::from(policy), Vec::new());
+        assert!((0..10_u64).all(|key| quotas.key(&key, &plan).try_acquire(1).is_ok()));
+        quotas.key(&1_u64, &plan).pause(SECOND);
+        quotas.save(&mut snapshot).unwrap();
+        Quotas::builder().restore(&snapshot[..]).unwrap();
+        Quotas::builder().restore(&snapshot[..snapshot.len() - 1]).unwrap_err();
     };
     policies(10).into_iter().for_each(build_use_and_drop);
     let held = meter();

@@ -10,7 +10,7 @@ use super::sliding_log::SlidingLog;
 use super::sliding_window::{Grid, SlidingWindow};
 use super::token_bucket::{Bucket, TokenBucket};
 use super::weighted_window::WeightedWindow;
-use super::word::Word;
+use super::word::{Commit, Word};
 use crate::clock::Calendar;
 use crate::denied::Denied;
 use crate::units::Nanos;
@@ -26,17 +26,21 @@ pub(crate) struct Cell<'a> {
     pub(crate) body: Body<'a>,
 }
 
+/// A booking that is worked out, but not made.
+type Draft<'a> = Option<(Receipt, Commit<'a>)>;
+
 /// Evaluates `$body` with the cell's own kind of [`Ledger`]. A closure could not take each type.
 macro_rules! with_ledger {
     ($cell:expr, |$ledger:pat_param| $body:expr) => {{
         let Cell { kind, grid, calendar, limit, bucket, word, body } = $cell;
         match kind {
             Kind::TokenBucket => {
-                let $ledger = TokenBucket { bucket, word, reserved: body.reserved };
+                let $ledger = TokenBucket { bucket, word, reserved: Some(body.reserved) };
                 $body
             }
             Kind::LeakyBucket => {
-                let $ledger = LeakyBucket(TokenBucket { bucket, word, reserved: body.reserved });
+                let $ledger =
+                    LeakyBucket(TokenBucket { bucket, word, reserved: Some(body.reserved) });
                 $body
             }
             Kind::FixedWindow => {
@@ -86,6 +90,21 @@ impl<'a> Cell<'a> {
         request: Request,
     ) -> Result<Result<Turn, Denied>, Retry> {
         with_ledger!(self, |mut ledger| ledger::decide(&mut ledger, now, request))
+    }
+
+    /// Answers a request for `cost`, and works out its booking but does not make it. That is `None` if it takes
+    /// more than one write.
+    #[inline(always)]
+    pub(crate) fn draft(self, now: Nanos, cost: u64) -> Result<Result<Draft<'a>, Denied>, Retry> {
+        let (answer, commit) = self.word.draft(
+            #[inline(always)]
+            |word| Cell { word, ..self }.decide(now, Request::exactly(cost)),
+        );
+        match answer {
+            Ok(Ok(turn)) => Ok(Ok(Some((turn.booking.receipt, commit)))),
+            Ok(Err(denied)) => self.word.confirm().map(|()| Err(denied)),
+            Err(_) => Ok(Ok(None)),
+        }
     }
 
     /// What `read` finds, from a state that held still meanwhile.

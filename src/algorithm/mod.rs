@@ -24,6 +24,7 @@ mod fixed_window;
 mod leaky_bucket;
 mod weighted_window;
 
+mod bare;
 mod rule;
 
 mod cell;
@@ -31,6 +32,7 @@ mod storage;
 
 mod replay;
 
+pub(crate) use bare::BareRule;
 pub(crate) use body::Body;
 pub(crate) use cell::Cell;
 pub(crate) use ledger::Ledger;

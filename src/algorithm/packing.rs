@@ -21,7 +21,7 @@ const SCALE_BITS: u32 = 5;
 /// Where the fields of one window's word lie.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Packing {
-    count_bits: u8,
+    count_bits: u32,
 }
 
 fn low_bits(bits: u64, count: u32) -> u64 {
@@ -37,7 +37,7 @@ impl Packing {
     pub(super) fn new(period: Nanos, slots: u32) -> Packing {
         let ticks = mul_wide(RANGE.0, 2 * u64::from(slots)) / u128::from(period.0);
         let spare = (63 - INDEX_BITS).saturating_sub(ticks.ilog2() + 1);
-        Packing { count_bits: spare.clamp(8, 32) as u8 }
+        Packing { count_bits: spare.clamp(8, 32) }
     }
 
     /// The first count that does not fit.
@@ -48,7 +48,7 @@ impl Packing {
 
     #[inline]
     fn tick_bits(self) -> u32 {
-        63 - INDEX_BITS - u32::from(self.count_bits)
+        63 - INDEX_BITS - self.count_bits
     }
 
     #[inline]

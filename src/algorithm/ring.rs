@@ -124,7 +124,7 @@ impl<'a> Ring<'a> {
         Head::new(0, index, 0, used).0
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn read(
         word: Word<'a>,
         body: Body<'a>,
@@ -281,6 +281,9 @@ impl<'a> Ring<'a> {
     fn turn_over(&mut self, tick: Tick, cost: u64, most: u64) -> Result<Receipt, Retry> {
         if self.stamps.is_empty() {
             return self.turn_over_packed(tick, cost, most);
+        }
+        if self.word.is_draft() {
+            return Err(Retry::NeedsLock);
         }
         if self.head().live() + 2 > self.records.len() as u64 {
             return Err(if self.word.is_locked() { Retry::Resize } else { Retry::NeedsLock });

@@ -64,22 +64,23 @@ impl Bucket {
     pub(crate) const EMPTY: Bucket =
         Bucket { flow: Flow::NONE, point: 0, size: 0, end: Nanos::MAX };
 
-    pub(super) fn new(rate: Rate, size: u64) -> Bucket {
+    pub(super) const fn new(rate: Rate, size: u64) -> Bucket {
         if rate.count() == 0 {
-            let point = size.leading_zeros().saturating_sub(2).min(32);
+            let spare = size.leading_zeros().saturating_sub(2);
+            let point = if spare > 32 { 32 } else { spare };
             return Bucket { flow: Flow::NONE, point, size, end: Nanos::MAX };
         }
-        let (count, period) = (u128::from(rate.count()), Nanos::from(rate.period()));
-        let point = (2 * u128::from(period.0)).div_ceil(count).next_power_of_two().trailing_zeros();
-        let mut bucket =
-            Bucket { flow: Flow::new(count << point, period), point, size, end: Nanos::MAX };
-        bucket.end = bucket.flow.time_for(CEILING - bucket.most_owed()).unwrap_or(Nanos::MAX);
-        bucket
+        let (count, period) = (rate.count() as u128, rate.period().as_nanos());
+        let point = (2 * period).div_ceil(count).next_power_of_two().trailing_zeros();
+        let flow = Flow::new(count << point, Nanos(period as u64));
+        let bucket = Bucket { flow, point, size, end: Nanos::MAX };
+        let end = flow.time_for(Tokens(CEILING.0 - bucket.most_owed().0));
+        Bucket { end: end.expect("it flows"), ..bucket }
     }
 
     /// `count` tokens, for a count up to the bucket's size.
     #[inline]
-    fn tokens(&self, count: u64) -> Tokens {
+    const fn tokens(&self, count: u64) -> Tokens {
         Tokens(count.wrapping_shl(self.point))
     }
 
@@ -110,8 +111,8 @@ impl Bucket {
 
     /// Past its range a bucket no longer refills, and a refusal must not say that it will.
     #[inline]
-    fn flow_at(&self, now: Nanos) -> Flow {
-        if now >= self.end {
+    fn flow_to(&self, target: Tokens) -> Flow {
+        if target > self.flow.by(self.end) {
             cold_path();
             return Flow::NONE;
         }
@@ -119,10 +120,12 @@ impl Bucket {
     }
 
     /// Where debt saturates.
-    fn most_owed(&self) -> Tokens {
-        let debt =
-            if self.flow == Flow::NONE { Tokens(1 << 62) } else { self.flow.by(HORIZON.into()) };
-        self.tokens(self.size) + debt
+    const fn most_owed(&self) -> Tokens {
+        let debt = match self.flow {
+            Flow::NONE => Tokens(1 << 62),
+            flow => flow.by(Nanos(HORIZON.as_nanos() as u64)),
+        };
+        Tokens(self.tokens(self.size).0.saturating_add(debt.0))
     }
 
     /// What has not drained by `now` of something that was owed `age` before.
@@ -184,8 +187,8 @@ impl Bucket {
 pub(super) struct TokenBucket<'a> {
     pub(super) bucket: Bucket,
     pub(super) word: Word<'a>,
-    /// See [`Body::reserved`](super::Body::reserved).
-    pub(super) reserved: &'a AtomicU64,
+    /// See [`Body::reserved`](super::Body::reserved). A bucket whose rule never changes needs none.
+    pub(super) reserved: Option<&'a AtomicU64>,
 }
 
 impl TokenBucket<'_> {
@@ -209,7 +212,7 @@ impl TokenBucket<'_> {
     pub(super) fn turn_within(&self, slack: Tokens, from: Nanos, ahead: u64) -> Option<Nanos> {
         let flowed = self.bucket.flowed(from);
         let target = self.full_at().max(flowed) + self.bucket.tokens_saturating(ahead) - slack;
-        if target <= flowed { Some(from) } else { self.bucket.flow_at(from).time_for(target) }
+        if target <= flowed { Some(from) } else { self.bucket.flow_to(target).time_for(target) }
     }
 
     /// Passes once no more than `slack` is owed.
@@ -226,7 +229,7 @@ impl TokenBucket<'_> {
             return Ok(());
         }
         let target = Tokens(self.full_at().0.wrapping_sub(slack.0));
-        let denied = Denied::until_refill(reason(), self.bucket.flow_at(now), target, now);
+        let denied = Denied::until_refill(reason(), self.bucket.flow_to(target), target, now);
         Err(denied.marginal_if(self.full_at() - reach < MOMENT))
     }
 }
@@ -281,9 +284,9 @@ impl Ledger for TokenBucket<'_> {
     /// The wait plays no part in the word: rounded to a nanosecond, it would make each turn drift.
     #[inline(always)]
     fn book(&mut self, now: Nanos, wait: Nanos, cost: u64) -> Result<Receipt, Retry> {
-        if wait > Nanos::ZERO {
+        if let Some(reserved) = self.reserved.filter(|_| wait > Nanos::ZERO) {
             // Relaxed: the word's CAS publishes it.
-            self.reserved.fetch_max((now + wait).0, Relaxed);
+            reserved.fetch_max((now + wait).0, Relaxed);
         }
         // It cannot wrap: no turn is beyond the horizon, for which the range has room.
         let full_at =
@@ -324,7 +327,7 @@ impl Ledger for TokenBucket<'_> {
     }
 
     fn reset(&mut self, now: Nanos) -> Result<(), Retry> {
-        self.reserved.store(0, Relaxed);
+        self.reserved.inspect(|reserved| reserved.store(0, Relaxed));
         self.word.replace(self.bucket.flowed(now).0)
     }
 }

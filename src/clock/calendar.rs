@@ -56,7 +56,7 @@ pub(crate) struct Windows<'a> {
 }
 
 impl Windows<'_> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn number_at(&self, time: Nanos) -> u64 {
         let since = time.0.wrapping_add(self.origin);
         let own = match self.calendar.period {

@@ -29,6 +29,15 @@ impl fmt::Display for PolicyError {
 
 impl error::Error for PolicyError {}
 
+/// For the constructors that panic where their builders fail. Unlike `unwrap`, it shows the message alone.
+#[track_caller]
+pub(crate) fn or_panic<T>(built: Result<T, PolicyError>) -> T {
+    match built {
+        Ok(built) => built,
+        Err(error) => panic!("{error}"),
+    }
+}
+
 /// Returns a [`PolicyError`] with a formatted message.
 macro_rules! refuse {
     ($($message:tt)+) => {

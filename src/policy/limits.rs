@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::definition::offset_text;
 use super::error::refuse;
-use super::rate::{DAY, period_text};
+use super::rate::{DAY, SECOND, period_text};
 use super::{Algorithm, Policy, PolicyError};
 
 /// How far ahead debt, pauses and reservations reach: ten years, however many of them are leap
@@ -20,6 +20,27 @@ const MAX_BURST_WITHOUT_REFILL: u64 = 1 << 62;
 const WINDOW_PERIODS: RangeInclusive<Duration> = Duration::from_millis(1)..=DAY.saturating_mul(366);
 const MAX_WINDOW_COUNT: u64 = u32::MAX as u64;
 const MAX_SLOTS: u32 = 3_600;
+
+/// Why a bucket is out of range. A `const fn` can tell that, but cannot write the message.
+#[derive(Clone, Copy)]
+pub(crate) enum BucketFault {
+    Period,
+    NeverDrains,
+    TooFast,
+    /// With the largest size at its rate.
+    TooLarge(u64),
+}
+
+impl BucketFault {
+    pub(crate) const fn summary(self) -> &'static str {
+        match self {
+            BucketFault::Period => "the period of a bucket is from 1ns to 36600day",
+            BucketFault::NeverDrains => "the rate of a leaky-bucket must not be zero",
+            BucketFault::TooFast => "the rate of a bucket is at most 12500000000/s",
+            BucketFault::TooLarge(_) => "the burst or capacity is more than 3660day of the rate",
+        }
+    }
+}
 
 impl Policy {
     /// Checks that the policy is within its algorithm's range.
@@ -41,7 +62,6 @@ impl Policy {
     pub fn validate(&self) -> Result<(), PolicyError> {
         self.validate_offset()?;
         if self.algorithm.is_bucket() {
-            self.validate_period(BUCKET_PERIODS)?;
             self.validate_bucket()
         } else {
             self.validate_period(WINDOW_PERIODS)?;
@@ -110,35 +130,48 @@ impl Policy {
         Ok(())
     }
 
+    pub(crate) const fn bucket_fault(&self) -> Option<BucketFault> {
+        let (count, period) = (self.rate.count() as u128, self.rate.period().as_nanos());
+        if period < BUCKET_PERIODS.start().as_nanos() || period > BUCKET_PERIODS.end().as_nanos() {
+            return Some(BucketFault::Period);
+        } else if count == 0 && self.capacity().is_some() {
+            return Some(BucketFault::NeverDrains);
+        } else if count * SECOND > MAX_BUCKET_RATE_PER_SECOND * period {
+            return Some(BucketFault::TooFast);
+        }
+        let most = match count {
+            0 => MAX_BURST_WITHOUT_REFILL,
+            _ => (HORIZON.as_nanos() * count / period) as u64,
+        };
+        if self.limit > most { Some(BucketFault::TooLarge(most)) } else { None }
+    }
+
     fn validate_bucket(&self) -> Result<(), PolicyError> {
         let Policy { algorithm, rate, limit, .. } = *self;
-        let (count, period) = (u128::from(rate.count()), rate.period().as_nanos());
-        if count == 0 {
-            if algorithm == Algorithm::LeakyBucket {
+        match self.bucket_fault() {
+            None => Ok(()),
+            Some(BucketFault::Period) => self.validate_period(BUCKET_PERIODS),
+            Some(BucketFault::NeverDrains) => {
                 refuse!(
                     "the rate of a {algorithm} must not be zero: at {rate} it would never drain"
-                );
+                )
             }
-            if limit > MAX_BURST_WITHOUT_REFILL {
+            Some(BucketFault::TooFast) => {
                 refuse!(
-                    "the burst at a zero rate is at most {MAX_BURST_WITHOUT_REFILL}, not {limit}"
-                );
+                    "the rate of a {algorithm} is at most {MAX_BUCKET_RATE_PER_SECOND}/s, not {rate}"
+                )
             }
-            return Ok(());
+            Some(BucketFault::TooLarge(most)) if rate.count() == 0 => {
+                refuse!("the burst at a zero rate is at most {most}, not {limit}")
+            }
+            Some(BucketFault::TooLarge(most)) => {
+                let (name, horizon) =
+                    (algorithm.parameter().unwrap_or_default(), period_text(HORIZON));
+                refuse!(
+                    "the {name} at {rate} is at most {most} (what {horizon} allows), not {limit}"
+                )
+            }
         }
-        if count * Duration::from_secs(1).as_nanos() > MAX_BUCKET_RATE_PER_SECOND * period {
-            refuse!(
-                "the rate of a {algorithm} is at most {MAX_BUCKET_RATE_PER_SECOND}/s, not {rate}"
-            );
-        }
-        let max_limit = HORIZON.as_nanos() * count / period;
-        if u128::from(limit) > max_limit {
-            let (name, horizon) = (algorithm.parameter().unwrap_or_default(), period_text(HORIZON));
-            refuse!(
-                "the {name} at {rate} is at most {max_limit} (what {horizon} allows), not {limit}"
-            );
-        }
-        Ok(())
     }
 
     fn validate_window(&self) -> Result<(), PolicyError> {

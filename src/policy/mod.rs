@@ -18,6 +18,7 @@ pub use algorithm::Algorithm;
 pub use definition::Policy;
 pub(crate) use definition::PolicyKind;
 pub use error::PolicyError;
+pub(crate) use error::or_panic;
 pub(crate) use limits::HORIZON;
 pub use plan::Plan;
 pub use rate::Rate;

@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use super::error::refuse;
+use super::error::{or_panic, refuse};
 use super::scanner::Scanner;
 use super::{Policy, PolicyError, text};
 
@@ -68,10 +68,7 @@ impl From<Policy> for Plan {
     /// If the policy is invalid. [`Plan::new`] returns the error instead.
     #[track_caller]
     fn from(policy: Policy) -> Plan {
-        match Plan::new([policy]) {
-            Ok(plan) => plan,
-            Err(error) => panic!("{error}"),
-        }
+        or_panic(Plan::new([policy]))
     }
 }
 

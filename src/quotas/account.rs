@@ -40,6 +40,7 @@ impl<'a> Account<'a> {
         let (generation, mut receipts) = (store.generation(), Receipts::default());
         match store.accounts().pass(key, plan.policies(), cost, &mut receipts) {
             Ok(()) => Ok(AccountGrant { cells: self.0, cost, receipts }),
+            Err(Stopped::Refused(denied)) => Err(denied),
             Err(stopped) => self.go_on(stopped, cost, receipts, generation),
         }
     }

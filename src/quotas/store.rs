@@ -12,7 +12,7 @@ use super::grant::PlanHandle;
 use super::key_hash::KeyHash;
 use super::snapshot;
 use crate::clock::Clock;
-use crate::policy::{Plan, PolicyError};
+use crate::policy::{Plan, PolicyError, or_panic};
 use crate::stable_key::StableKey;
 use crate::store::{Bound, CellStore};
 
@@ -51,10 +51,7 @@ impl Quotas {
     /// On a platform with no system clock. [`QuotasBuilder::build`] returns the error instead.
     #[track_caller]
     pub fn new() -> Quotas {
-        match Quotas::builder().build() {
-            Ok(built) => built,
-            Err(error) => panic!("{error}"),
-        }
+        or_panic(Quotas::builder().build())
     }
 
     /// Starts quotas with another clock or size, or from a snapshot.

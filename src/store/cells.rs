@@ -18,7 +18,6 @@ pub(crate) struct CellStore {
     pub(crate) cells: Cells,
 }
 
-#[expect(clippy::large_enum_variant, reason = "a box would put a load on the hot path")]
 pub(crate) enum Cells {
     Single(Single),
     Keys(Keys),
@@ -140,8 +139,9 @@ impl CellStore {
             Cells::Keys(keys) if variant.is_keyed() && !variant.has_accounts() => {
                 keys.attempt(variant.kind(), id.key, time, operation)
             }
-            // Compiling all its algorithms into each verb would gain little.
-            Cells::Accounts(_) if variant.has_accounts() => Err(Retry::Raced),
+            Cells::Accounts(accounts) if variant.has_accounts() => {
+                accounts.attempt(id.key, id.row(), time, operation)
+            }
             _ => unreachable!("the variant is this store's"),
         }
     }
@@ -211,7 +211,9 @@ impl CellStore {
         request: Request,
         mut reading: Option<Nanos>,
     ) -> Result<Result<Turn, Denied>, Retry> {
-        if let (true, Some(now)) = (variant.has_accounts(), reading) {
+        // To compile all of an account's algorithms into each verb would gain little.
+        if variant.has_accounts() {
+            let now = reading.ok_or(Retry::RecheckClock)?;
             return self.accounts().pass_one(id.key, id.row(), request, now).map(Ok);
         }
         loop {

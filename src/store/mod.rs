@@ -11,6 +11,8 @@ mod single;
 
 mod cells;
 
+mod batch;
+
 pub(crate) use cells::{CellId, CellStore, Cells};
 pub(crate) use generation::Generation;
 #[cfg(feature = "redis")]

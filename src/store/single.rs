@@ -130,8 +130,8 @@ impl Single {
     pub(crate) fn attempt<T>(
         &self,
         kind: Kind,
-        time: impl FnOnce(&Clock) -> Nanos,
-        operation: impl FnOnce(Cell<'_>, Nanos) -> Result<T, Retry>,
+        mut time: impl FnMut(&Clock) -> Nanos,
+        operation: impl Fn(Cell<'_>, Nanos) -> Result<T, Retry>,
     ) -> Result<T, Retry> {
         // Acquire: the rule, salt and ring that go with this value are visible after it.
         let seen = self.written.word.load(Acquire);

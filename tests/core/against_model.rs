@@ -79,12 +79,7 @@ impl<'a> Cell<'a> {
         max_wait: Duration,
         result: Result<Duration, Denied>,
     ) {
-        let answer = match result {
-            Ok(delay) => Answer::Granted { delay },
-            Err(denied) => {
-                Answer::Refused { reason: denied.reason(), retry_after: denied.retry_after() }
-            }
-        };
+        let answer = Answer::of(result);
         self.observe(
             format!("{call} = {answer:?}"),
             |model| model.allows(cost, max_wait, &answer),

@@ -14,6 +14,7 @@ mod support;
 mod tasks;
 
 mod against_model;
+mod atomic_bucket;
 mod blocking;
 mod calendar;
 mod cases;
@@ -33,7 +34,8 @@ mod quotas;
 mod reserving;
 mod saturation;
 mod settling;
-mod sharded;
+mod sharded_bucket;
+mod sharded_window;
 #[cfg(feature = "tokio")]
 mod simulation;
 mod stacks;

@@ -5,7 +5,9 @@ mod race;
 mod reclaiming;
 mod script;
 
+mod accounts;
 mod buckets;
+mod callers_time;
 mod clocks;
 mod corrections;
 mod key_forms;

@@ -1,12 +1,12 @@
-//! `ShardedBucket`, with its real thread indices. At this burst it has four leases of 4, and 1,008 to share.
+//! Leases, with their real thread indices. At this burst a `ShardedBucket` has four leases of 4, and 1,008 to share.
 
 use std::collections::BTreeSet;
 
-use loom_sync::Fault::{NoLock, SharedLocals};
+use loom_sync::Fault::{NoLock, SharedLocals, SplitCas, SplitSwap};
 use loom_sync::thread::set_clock_lag;
-use ratesluice_loom::{ManualClock, Rate, ShardedBucket};
+use ratesluice_loom::{ManualClock, Rate, ShardedBucket, ShardedWindow};
 
-use crate::model::{Model, OVER_ADMITTED, assert_total, spawn};
+use crate::model::{HOLD, Model, OVER_ADMITTED, WORD, assert_total, spawn};
 use crate::script::ms;
 
 const SHARED_BURST: u64 = 1008;
@@ -84,4 +84,40 @@ fn a_lease_changes_hands() {
         coming
     });
     assert_eq!(inherited, BTreeSet::from([0, 3, 5]));
+}
+
+/// This window has four leases of 2, and 1,016 to share. The last 4 are taken across a slot's boundary.
+#[test]
+fn a_window_while_time_moves() {
+    let drain =
+        |window: &ShardedWindow| (0..).take_while(|_| window.try_acquire(1).is_ok()).count() as u64;
+    let model = Model::with_preemptions(2)
+        .catches(SplitCas(WORD), OVER_ADMITTED)
+        .catches(SharedLocals, OVER_ADMITTED);
+    let shares = model.check(move || {
+        let clock = ManualClock::new();
+        let window = ShardedWindow::builder(Rate::per_minute(1024)).clock(&clock).build().unwrap();
+        window.try_acquire(1010).unwrap();
+        window.try_acquire(2).unwrap();
+        let other = spawn(&window, move |window| drain(&window));
+        clock.advance(ms(1000));
+        let (own, other) = (drain(&window), other.join());
+        assert_total(own + other, 4..=4);
+        own
+    });
+    assert_eq!(shares, BTreeSet::from([0, 1, 3, 4]));
+}
+
+/// Whenever the lease is taken, the lower burst hands out nothing that was not there.
+#[test]
+fn a_new_rate_racing_a_refill() {
+    let model = Model::with_preemptions(2).catches(SplitSwap(HOLD), OVER_ADMITTED);
+    model.check(|| {
+        let bucket = bucket_with(5, &ManualClock::new());
+        let other =
+            spawn(&bucket, |bucket| bucket.set_rate(Rate::per_second(1), SHARED_BURST).unwrap());
+        let before = u64::from(bucket.try_acquire(1).is_ok());
+        other.join();
+        assert_total(before + drain(&bucket), 5..=5);
+    });
 }

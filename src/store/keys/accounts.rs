@@ -19,8 +19,11 @@ use crate::algorithm::{Cell, Receipt, Request, Retry, Rule, Turn};
 use crate::cell::Locked;
 use crate::clock::Clock;
 use crate::denied::Denied;
-use crate::policy::{HORIZON, Policy, PolicyError, Rate};
+use crate::policy::{HORIZON, Plan, Policy, PolicyError, Rate};
 use crate::units::Nanos;
+
+/// Less than what makes a refusal marginal.
+const LONGEST_ATTEMPT: Nanos = Nanos(1_000);
 
 pub(crate) struct Accounts {
     pub(crate) keys: Keys,
@@ -32,18 +35,32 @@ pub(crate) struct Accounts {
 pub(crate) enum Stopped {
     /// The key or one of the rows is not stored.
     NoRow,
-    /// It has charged this many. The next has refused, lost a race, or needs the lock.
+    Refused(Denied),
+    /// It has charged this many. The next has lost a race, or needs the lock or a newer reading.
     After(usize),
+}
+
+/// Why a row is held, which decides whether a bucket moves to the call's rate.
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    /// It moves, if it owes no more than the call's size.
+    Take,
+    /// It answers as if it had.
+    Look,
+    /// It moves only if it owes nothing, and so is as good as new.
+    Charge,
+    /// It stays.
+    Amend,
 }
 
 /// Runs `operation` on a row with no lock, if the row can serve `policy` as it is.
 #[inline(always)]
-fn attempt_row<T>(
-    account: Entry<'_>,
-    row: Row<'_>,
+fn attempt_row<'a, T>(
+    account: Entry<'a>,
+    row: Row<'a>,
     policy: &Policy,
     mut time: impl FnMut() -> Nanos,
-    operation: impl Fn(Cell<'_>, Nanos) -> Result<T, Retry>,
+    operation: impl Fn(Cell<'a>, Nanos) -> Result<T, Retry>,
 ) -> Result<T, Retry> {
     let stored = row.policy();
     if !stored.serves(policy) {
@@ -58,23 +75,13 @@ fn attempt_row<T>(
     )
 }
 
-#[inline(always)]
-fn pass_row(
-    account: Entry<'_>,
-    row: Row<'_>,
-    policy: &Policy,
-    now: Nanos,
-    request: Request,
-) -> Option<Turn> {
-    let attempt = attempt_row(
-        account,
-        row,
-        policy,
-        || now,
-        #[inline(always)]
-        |cell, now| cell.decide(now, request),
-    );
-    attempt.ok()?.ok()
+/// For a booking that turns a ring over, or has lost a race.
+#[inline(never)]
+fn decide_row(account: Entry<'_>, policy: &Policy, now: Nanos, cost: u64) -> Option<Turn> {
+    let row = account.rows()?.find(policy.kind())?;
+    attempt_row(account, row, policy, || now, |cell, now| cell.decide(now, Request::exactly(cost)))
+        .ok()?
+        .ok()
 }
 
 impl Accounts {
@@ -101,20 +108,45 @@ impl Accounts {
         let all = &self.keys.all;
         let attempt = all.directory.readers().try_pinned(|pin| {
             let entry = all.directory.table(key, pin).and_then(|table| table.find(key, pin));
-            let (entry, rows) =
-                entry.and_then(|entry| Some((entry, entry.rows()?))).ok_or(Stopped::NoRow)?;
+            let (entry, rows) = entry
+                .inspect(|entry| entry.prefetch())
+                .and_then(|entry| Some((entry, entry.rows()?)))
+                .ok_or(Stopped::NoRow)?;
             let now = all.clock.read();
             if self.keys.evictor.is_due(now) {
                 return Err(Stopped::After(0));
             }
-            let row = |policy: &Policy| rows.find(policy.kind()).ok_or(Stopped::NoRow);
-            for policy in &policies[1..] {
-                pass_row(entry, row(policy)?, policy, now, Request::peek(cost))
-                    .ok_or(Stopped::After(0))?;
+            let (mut commits, mut refusal) = ([None; Plan::MOST_POLICIES], None);
+            for (index, (policy, commit)) in policies.iter().zip(&mut commits).enumerate() {
+                let row = rows.find(policy.kind()).ok_or(Stopped::NoRow)?;
+                let draft = attempt_row(
+                    entry,
+                    row,
+                    policy,
+                    || now,
+                    #[inline(always)]
+                    |cell, now| cell.draft(now, cost),
+                );
+                match draft {
+                    Ok(Ok(Some(draft))) => (receipts[index], *commit) = (draft.0, Some(draft.1)),
+                    Ok(Ok(None)) => {}
+                    Ok(Err(denied)) if !denied.is_marginal() => {
+                        refusal = Some(denied.at_index(index).unless_outlasted(refusal))
+                    }
+                    _ => return Err(Stopped::After(0)),
+                }
             }
-            for (charged, (policy, receipt)) in policies.iter().zip(receipts).enumerate() {
-                let turn = pass_row(entry, row(policy)?, policy, now, Request::exactly(cost));
-                *receipt = turn.ok_or(Stopped::After(charged))?.booking.receipt;
+            if let Some(denied) = refusal {
+                // After a stall, the rows may be so much newer than the reading that they seem to owe more.
+                let is_fresh = all.clock.read() - now < LONGEST_ATTEMPT;
+                return Err(if is_fresh { Stopped::Refused(denied) } else { Stopped::After(0) });
+            }
+            for (charged, (policy, commit)) in policies.iter().zip(&commits).enumerate() {
+                if commit.is_none_or(|commit| commit.make().is_err()) {
+                    let turn =
+                        decide_row(entry, policy, now, cost).ok_or(Stopped::After(charged))?;
+                    receipts[charged] = turn.booking.receipt;
+                }
             }
             Ok(())
         });
@@ -127,7 +159,7 @@ impl Accounts {
         &self,
         key: Fingerprint,
         policy: &Policy,
-        time: impl Fn(&Clock) -> Nanos,
+        mut time: impl FnMut(&Clock) -> Nanos,
         operation: impl Fn(Cell<'_>, Nanos) -> Result<T, Retry>,
     ) -> Result<T, Retry> {
         let mut now = Nanos::ZERO;
@@ -192,7 +224,7 @@ impl Accounts {
         visit.reopen(key, entry, wanted, |visit, row| visit.start_row(key, row, paused_until))
     }
 
-    /// Holds the row for `policy`. Only a call that needs room may give a bucket its rate.
+    /// Holds the row for `policy`. A key that is stored is never refused one.
     pub(crate) fn hold(
         &self,
         key: Fingerprint,
@@ -201,54 +233,65 @@ impl Accounts {
         with: &mut dyn FnMut(&mut Locked<'_>),
     ) -> Result<(), MissingKey> {
         let limit = policy.limit();
-        let (of_key, decides) = match need {
-            Need::RoomFor(cost) if cost.max(1) > limit => (Need::Nothing, true),
-            Need::RoomFor(_) => (Need::RoomFor(1), true),
-            Need::ToLook => (need, true),
-            Need::CellAbove(_) | Need::Cell => (Need::Cell, false),
-            Need::Nothing => (need, false),
+        let (purpose, need) = match need {
+            Need::RoomFor(cost) if cost.max(1) > limit => (Purpose::Look, Need::Nothing),
+            Need::RoomFor(_) => (Purpose::Take, Need::RoomFor(1)),
+            Need::ToLook => (Purpose::Look, need),
+            Need::CellAbove(_) | Need::Cell => (Purpose::Charge, Need::Cell),
+            Need::Nothing => (Purpose::Amend, need),
         };
-        let mut has_row = true;
-        let reached = self.keys.reach(key, of_key, |visit, _, destination| {
-            let entry = destination.entry;
-            let add_row = |visit: &mut Visit<'_>| {
-                let (wanted, in_use) = (vec![self.stored_policy(policy)], [*policy]);
-                self.add_rows(visit, key, entry, wanted, &in_use);
-                live_row(entry, policy).expect("it has just been added")
-            };
-            let is_paused = entry.rows().is_some_and(|rows| rows.paused_until() > visit.now());
-            let row = match live_row(entry, policy) {
-                Some(row) => row,
-                None if is_paused || matches!(of_key, Need::RoomFor(_) | Need::Cell) => {
-                    add_row(visit)
-                }
-                None => return has_row = false,
-            };
-            let is_foreign = row.policy.is_some_and(|stored| !stored.serves(policy));
-            if is_foreign && !decides {
-                return visit.hold(key, row, with);
-            }
-            let mut used = 0;
-            if is_foreign {
-                visit.hold(key, row, &mut |cell| used = cell.status().used());
-            }
-            if !is_foreign || used > limit {
-                visit.hold(key, row.under(&row.rule.with_limit(limit)), with);
-            } else if of_key == Need::RoomFor(1) {
-                // A booking from before can no longer be undone by its receipt.
-                visit.all.policies.generations.advance();
-                let row = add_row(visit);
-                visit.hold(key, row, with);
-            } else {
-                visit.hold(key, row, &mut |cell| cell.look_under(&Rule::new(*policy), with));
-            }
+        let mut has_row = false;
+        let reached = self.keys.reach(key, need, |visit, _, destination| {
+            has_row = self.hold_row(visit, key, destination.entry, policy, purpose, with);
         });
-        if need != Need::ToLook {
+        if purpose != Purpose::Look {
             self.keys.note_churn();
         }
-        reached
-            .and(if has_row { Ok(()) } else { Err(MissingKey { limit, room: Ok(()) }) })
-            .map_err(|missing| MissingKey { limit, ..missing })
+        let room = reached.or_else(|missing| missing.room);
+        if has_row { Ok(()) } else { Err(MissingKey { limit, room }) }
+    }
+
+    /// Says whether there is a row, or was reason to add one.
+    fn hold_row(
+        &self,
+        visit: &mut Visit<'_>,
+        key: Fingerprint,
+        account: Entry<'_>,
+        policy: &Policy,
+        purpose: Purpose,
+        with: &mut dyn FnMut(&mut Locked<'_>),
+    ) -> bool {
+        let own_row = |visit: &mut Visit<'_>| {
+            self.add_rows(visit, key, account, vec![self.stored_policy(policy)], &[*policy]);
+            live_row(account, policy).expect("it has just been added")
+        };
+        let is_paused = account.rows().is_some_and(|rows| rows.paused_until() > visit.now());
+        let row = match live_row(account, policy) {
+            Some(row) => row,
+            None if is_paused || matches!(purpose, Purpose::Take | Purpose::Charge) => {
+                own_row(visit)
+            }
+            None => return false,
+        };
+        // What a bucket of another rate or size owes.
+        let mut owed = None;
+        if row.policy.is_some_and(|stored| !stored.serves(policy)) {
+            visit.hold(key, row, &mut |cell| owed = Some(cell.status().used()));
+        }
+        match (owed, purpose) {
+            (Some(_), Purpose::Amend) | (Some(1..), Purpose::Charge) => visit.hold(key, row, with),
+            (Some(owed), Purpose::Look) if owed <= policy.limit() => {
+                visit.hold(key, row, &mut |cell| cell.look_under(&Rule::new(*policy), with));
+            }
+            (Some(owed), _) if owed <= policy.limit() => {
+                // A booking from before can no longer be undone by its receipt.
+                visit.all.policies.generations.advance();
+                let row = own_row(visit);
+                visit.hold(key, row, with);
+            }
+            _ => visit.hold(key, row.under(&row.rule.with_limit(policy.limit())), with),
+        }
+        true
     }
 
     /// A call that is refused gives a bucket its rate too, or its wait would not hold.

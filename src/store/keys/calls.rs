@@ -162,6 +162,24 @@ impl Keys {
         attempt.unwrap_or(Err(Retry::Raced))
     }
 
+    /// Asks for the memory that calls on these keys will read.
+    pub(crate) fn prefetch(&self, calls: &[(Fingerprint, u64)]) {
+        let directory = &self.all.directory;
+        directory.readers().try_pinned(|pin| {
+            // One table is in the cache already.
+            if directory.has_split(pin) {
+                let tables =
+                    calls.iter().filter_map(|&(key, _)| Some((key, directory.table(key, pin)?)));
+                tables.clone().for_each(|(key, table)| table.prefetch(key));
+                if tables.clone().next().is_some_and(|(_, table)| !table.rule.kind.is_bucket()) {
+                    tables
+                        .filter_map(|(key, table)| table.find(key, pin))
+                        .for_each(Entry::prefetch);
+                }
+            }
+        });
+    }
+
     /// An attempt that follows another, and takes its turn at evicting first.
     pub(crate) fn attempt_again<T>(
         &self,

@@ -88,6 +88,10 @@ impl Directory {
         unsafe { ptr::with_exposed_provenance::<Table>(address).as_ref() }
     }
 
+    pub(super) fn has_split(&self, pin: &Pin) -> bool {
+        self.slots.get(pin).len() > 1
+    }
+
     /// Locks the key's shard with `lock`.
     #[inline]
     pub(super) fn shard<'a, E>(

@@ -14,7 +14,7 @@ use crate::algorithm::{Body, Cell, Kind, Packed, Retry, Rule, Word};
 use crate::cell::{self, HELD};
 use crate::clock::Calendar;
 use crate::sync::reclaim::{Pin, Retired};
-use crate::sync::{AcqRel, Acquire, AtomicU64, Relaxed};
+use crate::sync::{AcqRel, Acquire, AtomicU64, Relaxed, prefetch};
 
 const MOVED: u64 = HELD - 1;
 const EVICTED: u64 = HELD - 2;
@@ -134,6 +134,13 @@ impl<'a> Entry<'a> {
         self.word.load(Acquire) == EVICTED
     }
 
+    /// Asks for its block, if it has one.
+    #[inline]
+    pub(super) fn prefetch(self) {
+        address_in(self.word.load(Relaxed))
+            .inspect(|&address| [0, 64].iter().for_each(|line| prefetch(address + line)));
+    }
+
     #[inline]
     pub(super) fn has_moved(self) -> bool {
         self.word.load(Acquire) == MOVED
@@ -177,10 +184,12 @@ impl<'a> Entry<'a> {
 
     /// Holds the cell, and returns its block if it has one, and what its word was.
     pub(super) fn hold(self) -> (Option<Block<'a>>, u64) {
-        match self.contents() {
-            Contents::Block(block) => (Some(block), cell::hold(block.word())),
-            _ => (None, cell::hold(self.word)),
-        }
+        let (block, word) = match self.contents() {
+            Contents::Block(block) => (Some(block), block.word()),
+            _ => (None, self.word),
+        };
+        // No decision reaches a log without the lock, so there is none to shut out.
+        (block, if self.rule.kind.always_locks() { word.load(Relaxed) } else { cell::hold(word) })
     }
 
     /// Holds the cell, if its word is still `seen`.

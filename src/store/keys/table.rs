@@ -15,7 +15,7 @@ use super::fingerprint::Fingerprint;
 use crate::algorithm::Rule;
 use crate::cell::HELD;
 use crate::sync::reclaim::Pin;
-use crate::sync::{Acquire, AtomicU64, OnceLock, Relaxed, Release, zeroed};
+use crate::sync::{Acquire, AtomicU64, OnceLock, Relaxed, Release, prefetch, zeroed};
 
 /// Entries to a group. The loom models have one, since every load multiplies their work.
 pub(super) const LANES: usize = if cfg!(ratesluice_loom) { 1 } else { 4 };
@@ -110,6 +110,11 @@ impl Table {
     #[inline(always)]
     pub(super) fn find<'a>(&'a self, key: Fingerprint, pin: &'a Pin) -> Option<Entry<'a>> {
         self.probe(key, key).map(|(group, index)| self.entry(group, index, pin))
+    }
+
+    #[inline]
+    pub(super) fn prefetch(&self, key: Fingerprint) {
+        prefetch(self.groups.as_ptr().wrapping_add(self.home(key)).addr());
     }
 
     /// Gives `key` an empty entry, as held.

@@ -1,6 +1,7 @@
 //! What is particular to `Keyed`.
 
 mod against_limiters;
+mod batches;
 mod bound;
 mod identity;
 mod policies;

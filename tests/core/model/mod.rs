@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use num_rational::BigRational;
 use num_traits::{ToPrimitive, Zero};
-use ratesluice::{Policy, Reason};
+use ratesluice::{Denied, Policy, Reason};
 
 use crate::random::is_bucket;
 use crate::support::long_ns;
@@ -44,6 +44,17 @@ pub enum Lean {
 pub enum Answer {
     Granted { delay: Duration },
     Refused { reason: Reason, retry_after: Option<Duration> },
+}
+
+impl Answer {
+    pub fn of(delay: Result<Duration, Denied>) -> Answer {
+        match delay {
+            Ok(delay) => Answer::Granted { delay },
+            Err(denied) => {
+                Answer::Refused { reason: denied.reason(), retry_after: denied.retry_after() }
+            }
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -73,6 +73,14 @@ fn a_grant_settles_under_the_rate_that_the_key_has_by_then() {
     grant.settle(35);
     clock.advance(secs(1));
     assert_eq!(used(quotas.key("acme", &fast)), [30]);
+
+    // A bucket that owes nothing is as new, whether or not it is still stored.
+    let grant = quotas.key("other", &slow).try_acquire(1).unwrap();
+    quotas.key("other", &fast).try_acquire(1).unwrap();
+    clock.advance(secs(1));
+    grant.settle(6);
+    clock.advance(secs(1));
+    assert_eq!(used(quotas.key("other", &fast)), [4]);
 }
 
 #[test]
