@@ -15,7 +15,7 @@ use super::wait::wait;
 pub(super) fn begin(key: &Arc<KeyState>, args: TakeArgs) -> Option<Resolution> {
     match key.remote.settings.check_cost(args) {
         Ok(()) if args.most > 0 => tier_for(key, args)?.decide(args.least)?.if_final(args.max_wait),
-        free_or_too_costly => Some(Resolution::local(0, free_or_too_costly.map_err(Into::into))),
+        free_or_too_costly => Some(Resolution::local(0, free_or_too_costly)),
     }
 }
 

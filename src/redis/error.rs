@@ -4,7 +4,8 @@ use std::error::Error;
 use std::fmt;
 use std::time::Duration;
 
-use redis::RedisError;
+use redis::{ErrorKind, RedisError};
+use tokio::task::JoinError;
 
 use crate::Denied;
 
@@ -27,7 +28,22 @@ impl StoreError {
     }
 
     pub(super) fn redis(error: RedisError) -> StoreError {
-        StoreError(Cause::Redis(error))
+        // A server quotes the arguments of a command that it does not know, and `HELLO`'s hold the password.
+        let unknown = error.detail().and_then(|detail| detail.split_once(", with args beginning"));
+        let unquoted = unknown.map(|(detail, _)| {
+            RedisError::from((error.kind(), "the server lacks a command", detail.to_owned()))
+        });
+        StoreError(Cause::Redis(unquoted.unwrap_or(error)))
+    }
+
+    pub(super) fn config(fault: impl Into<String>) -> StoreError {
+        let error = (ErrorKind::InvalidClientConfig, "wrong settings", fault.into());
+        StoreError::redis(error.into())
+    }
+
+    /// For a task that panicked, or whose runtime stopped.
+    pub(super) fn stopped(task: JoinError) -> StoreError {
+        StoreError::redis(std::io::Error::other(task).into())
     }
 }
 

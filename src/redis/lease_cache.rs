@@ -1,9 +1,8 @@
 //! What the [local tier](super::tier) knows of one key: its leases, its demand, and the last
-//! refusal or failure from Redis. Nothing here locks or does I/O.
+//! refusal from Redis. Nothing here locks or does I/O.
 
 use std::collections::VecDeque;
 
-use super::error::{AcquireError, StoreError};
 use super::script::{Reply, TakeArgs};
 use super::settings::TierSettings;
 use crate::units::{Nanos, saturate};
@@ -18,11 +17,12 @@ pub(super) struct LeaseCache {
     pub leases: VecDeque<Lease>,
     demand: Demand,
     refusal: Option<CachedRefusal>,
-    /// The last failure, and the time until which calls get it without asking Redis again.
-    failure: Option<(Nanos, StoreError)>,
     round_trip: Nanos,
     last_reply: Nanos,
+    /// The first of `statuses`.
     pub status: Option<Status>,
+    /// From the last reply, one for each policy.
+    pub statuses: Vec<Status>,
     /// Counts pauses and resets, so that a reply that was on its way during one is ignored.
     pub generation: u64,
 }
@@ -47,6 +47,7 @@ pub(super) struct CachedRefusal {
     /// [`Nanos::MAX`] if the call can never pass.
     pub retry_at: Nanos,
     reason: Reason,
+    pub index: usize,
 }
 
 impl LeaseCache {
@@ -73,13 +74,13 @@ impl LeaseCache {
         self.demand.so_far = self.demand.so_far.saturating_add(units);
     }
 
-    /// Spends `cost` from the leases, or else repeats a recent refusal or failure.
-    pub fn decide(&mut self, tier: &TierSettings, cost: u64) -> Option<Result<(), AcquireError>> {
+    /// Spends `cost` from the leases, or else repeats a recent refusal.
+    pub fn decide(&mut self, tier: &TierSettings, cost: u64) -> Option<Result<(), Denied>> {
         let now = tier.clock.read();
         self.demand.advance(now, tier.batch);
         self.leases.retain(|lease| lease.expires_at > now);
         if self.leases.iter().map(|lease| lease.units).sum::<u64>() < cost {
-            return self.cached_error(cost, now);
+            return self.cached_refusal(cost, now).map(Err);
         }
         let mut owed = cost;
         self.leases.retain_mut(|lease| {
@@ -90,16 +91,10 @@ impl LeaseCache {
         Some(Ok(()))
     }
 
-    fn cached_error(&self, cost: u64, now: Nanos) -> Option<Result<(), AcquireError>> {
-        if let Some(CachedRefusal { cost: least, until, retry_at, reason }) = self.refusal
-            && cost >= least
-            && now < until
-        {
-            let wait = (retry_at < Nanos::MAX).then(|| (retry_at - now).into());
-            return Some(Err(Denied::new(reason, wait).into()));
-        }
-        let (_, failure) = self.failure.as_ref().filter(|(until, _)| now < *until)?;
-        Some(Err(failure.clone().into()))
+    fn cached_refusal(&self, cost: u64, now: Nanos) -> Option<Denied> {
+        let refusal = self.refusal.as_ref().filter(|it| cost >= it.cost && now < it.until)?;
+        let wait = (refusal.retry_at < Nanos::MAX).then(|| (refusal.retry_at - now).into());
+        Some(Denied::new(refusal.reason, wait).at_index(refusal.index))
     }
 
     /// Records the reply to a call made at `asked`. What it grants beyond `spent` becomes a lease.
@@ -109,15 +104,12 @@ impl LeaseCache {
         asked: Nanos,
         args: TakeArgs,
         spent: u64,
-        reply: &Result<Reply, StoreError>,
+        reply: &Reply,
     ) {
         let now = tier.clock.read();
-        self.last_reply = now;
-        let reply = match reply {
-            Ok(reply) => reply,
-            Err(failure) => return self.failure = Some((now + tier.batch, failure.clone())),
-        };
-        (self.round_trip, self.status, self.failure) = (now - asked, Some(reply.status), None);
+        (self.last_reply, self.round_trip) = (now, now - asked);
+        self.status = reply.statuses.first().copied();
+        self.statuses.clone_from(&reply.statuses);
         if reply.cost > spent {
             let expires_at = asked + tier.lease_life;
             self.leases.push_back(Lease { units: reply.cost - spent, expires_at });
@@ -140,7 +132,8 @@ impl LeaseCache {
             tier.hold.min(if reason == Reason::QueueFull { tier.per_unit } else { Nanos::MAX });
         let retry_at = retry_at.max(next_lease);
         let until = retry_at.min(now + longest);
-        self.refusal = Some(CachedRefusal { cost, until, retry_at, reason });
+        let index = reply.turn.err().map_or(0, |denied| denied.index());
+        self.refusal = Some(CachedRefusal { cost, until, retry_at, reason, index });
     }
 
     pub fn forget_refusal(&mut self) {
@@ -154,6 +147,11 @@ impl LeaseCache {
     /// Whether anything here may still be used: all of it expires `hold` after the last reply.
     pub fn is_fresh(&self, tier: &TierSettings) -> bool {
         tier.clock.read() < self.last_reply + tier.hold
+    }
+
+    /// Whether it has an answer for some call, and not just a measure of demand.
+    pub fn has_answer(&self) -> bool {
+        self.refusal.is_some() || !self.leases.is_empty()
     }
 
     /// Whether a lease can cover enough calls of `cost`, and arrive with enough of its life left.
@@ -171,7 +169,7 @@ impl LeaseCache {
     pub fn lease_to_prefetch(&self, tier: &TierSettings, cost: u64) -> Option<u64> {
         let due = self.leases.len() <= 1
             && self.can_lease(tier, cost)
-            && self.cached_error(cost, tier.clock.read()).is_none();
+            && self.cached_refusal(cost, tier.clock.read()).is_none();
         Some(self.next_lease(tier, cost)).filter(|&units| due && units > 0)
     }
 }

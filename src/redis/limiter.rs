@@ -22,7 +22,7 @@ use crate::{Policy, Status};
 /// # Cancelling
 ///
 /// A call that is dropped, or times out, while Redis is answering it takes effect once or not at
-/// all.
+/// all. One that is dropped goes on in the background, so that its failure is still noticed.
 ///
 /// ```no_run
 /// # async fn call(store: ratesluice::redis::RedisStore) -> Result<(), Box<dyn std::error::Error>> {
@@ -104,7 +104,11 @@ impl RedisLimiter {
 
     /// The state in Redis, where leases count as spent. It is safe to cancel.
     pub async fn status(&self) -> Result<Status, StoreError> {
-        Ok(self.0.remote.run(Verb::Take(TakeArgs::default())).await?.status)
+        Ok(self.statuses().await?[0])
+    }
+
+    pub(super) async fn statuses(&self) -> Result<Vec<Status>, StoreError> {
+        Ok(self.0.remote.run(Verb::Take(TakeArgs::default())).await?.statuses)
     }
 
     /// Lets no new call go ahead, in any process, until `duration` has passed. If
@@ -130,7 +134,7 @@ impl RedisLimiter {
 
     /// Boxed, so that `try_acquire` stays small enough to be inlined.
     #[inline(never)]
-    fn grant(&self, args: TakeArgs, mode: CallMode) -> GrantFuture<'_> {
+    pub(super) fn grant(&self, args: TakeArgs, mode: CallMode) -> GrantFuture<'_> {
         Box::pin(async move { self.admit(args, mode).await.map(RedisReservation::into_grant) })
     }
 

@@ -21,11 +21,15 @@
 //! calls need a tokio runtime with I/O and time enabled.
 
 // Each file imports only from those above it.
+mod background;
 mod error;
 mod key;
+mod script_policy;
+
 mod script;
 
-mod connection;
+mod transport;
+
 mod settings;
 
 mod lease_cache;
@@ -43,7 +47,11 @@ mod decide;
 mod grant;
 mod limiter;
 
+mod account;
+mod active_keys;
+
 mod keyed;
+mod quotas;
 
 mod builder;
 mod store;
@@ -51,11 +59,13 @@ mod store;
 #[cfg(feature = "tower")]
 mod layer;
 
-pub use builder::RedisBuilder;
+pub use crate::StableKey;
+pub use account::RedisAccount;
+pub use builder::{RedisBuilder, RedisQuotasBuilder};
 pub use error::{AcquireError, StoreError};
 pub use grant::{RedisGrant, RedisReservation};
-pub use key::StableKey;
 pub use keyed::{RedisKey, RedisKeyed};
 pub use limiter::RedisLimiter;
+pub use quotas::RedisQuotas;
 pub use settings::Outage;
 pub use store::RedisStore;

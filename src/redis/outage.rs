@@ -14,7 +14,7 @@ pub(super) async fn decide(
     args: TakeArgs,
     mode: CallMode,
 ) -> Option<Result<Admission, Denied>> {
-    if key.settings.outage == Outage::Allow {
+    if key.settings.options.outage == Outage::Allow {
         let cost = args.most.min(key.settings.policy.limit());
         return Some(Ok(Admission::new(cost, Duration::ZERO, ChargedTo::Nowhere)));
     }

@@ -15,7 +15,10 @@ pub(super) enum CallMode {
 
 pub(super) struct Resolution {
     pub result: Result<Admission, AcquireError>,
-    /// Known only if Redis was asked.
+    /// One for each policy if Redis answered, and otherwise none.
+    #[expect(dead_code, reason = "only the layer reports them")]
+    pub statuses: Vec<Status>,
+    /// The first of `statuses`.
     #[cfg_attr(not(feature = "tower"), expect(dead_code, reason = "only the layer reports it"))]
     pub status: Option<Status>,
     /// Set if Redis failed, even if the outage rule then replaced the result.
@@ -46,23 +49,27 @@ impl Admission {
 }
 
 impl Resolution {
-    /// A result that was reached without a reply from Redis.
-    pub fn local(cost: u64, result: Result<(), AcquireError>) -> Resolution {
+    /// A result that was reached without asking Redis.
+    pub fn local(cost: u64, result: Result<(), Denied>) -> Resolution {
+        let result = result.map(|()| Admission { cost, delay: Duration::ZERO, charged_to: None });
+        Resolution::new(result.map_err(Into::into), Vec::new())
+    }
+
+    pub fn remote(reply: Result<Reply, StoreError>) -> Resolution {
+        let Reply { turn, cost, statuses, charge_id } = match reply {
+            Ok(reply) => reply,
+            Err(failure) => return Resolution::new(Err(failure.into()), Vec::new()),
+        };
+        let result = turn.map(|delay| Admission::new(cost, delay, ChargedTo::Redis(charge_id)));
+        Resolution::new(result.map_err(Into::into), statuses)
+    }
+
+    fn new(result: Result<Admission, AcquireError>, statuses: Vec<Status>) -> Resolution {
         let failure = match &result {
             Err(AcquireError::Store(failure)) => Some(failure.clone()),
             _ => None,
         };
-        let result = result.map(|()| Admission { cost, delay: Duration::ZERO, charged_to: None });
-        Resolution { result, status: None, failure }
-    }
-
-    pub fn remote(reply: Result<Reply, StoreError>) -> Resolution {
-        let Reply { turn, cost, status, charge_id } = match reply {
-            Ok(reply) => reply,
-            Err(failure) => return Resolution::local(0, Err(failure.into())),
-        };
-        let result = turn.map(|delay| Admission::new(cost, delay, ChargedTo::Redis(charge_id)));
-        Resolution { result: result.map_err(Into::into), status: Some(status), failure: None }
+        Resolution { result, status: statuses.first().copied(), statuses, failure }
     }
 
     /// `None` if this is a refusal that the caller would rather wait out.

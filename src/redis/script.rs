@@ -3,15 +3,18 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use redis::{Cmd, ErrorKind, RedisError, Script};
+use redis::{Cmd, ErrorKind, RedisError, Script, Value};
 
 use super::error::StoreError;
+use super::key::KeyName;
+use super::script_policy::ScriptPolicy;
 use crate::policy::HORIZON;
-use crate::{Algorithm, Denied, Policy, PolicyError, Reason, Status};
+use crate::{Denied, Plan, Policy, PolicyError, Reason, Status};
 
 const SOURCE: &str = concat!(
     include_str!("lua/numbers.lua"),
     include_str!("lua/calendar.lua"),
+    include_str!("lua/log.lua"),
     include_str!("lua/bucket.lua"),
     include_str!("lua/window.lua"),
     include_str!("lua/weighted.lua"),
@@ -22,23 +25,27 @@ const SOURCE: &str = concat!(
 
 static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(SOURCE));
 
-/// The largest parameter that the script takes. The sum of two is still exact in a Lua double.
-const LARGEST: i128 = 1 << 52;
+/// The policies that one run of the script applies, and where their states are.
+pub(super) struct ScriptPlan {
+    policies: Vec<ScriptPolicy>,
+    /// What follows the [`KeyName`] in each of the script's keys, in the order of load.lua.
+    suffixes: Vec<String>,
+}
 
-const DAY_MICROS: i128 = 86_400_000_000;
-
-/// A policy as the script takes it.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct ScriptPolicy {
-    leaky: bool,
-    /// The number that stands for the algorithm in the stored state.
-    rule: u8,
-    /// The rule's two parameters, then the limit.
-    numbers: [f64; 3],
+/// How a call is sent. The default does unless the server has turned it down.
+#[derive(Clone, Copy, Default)]
+pub(super) struct CallForm {
+    /// The server does not know the script by its hash.
+    pub with_source: bool,
+    /// The slot is moving, and the node that has the states may not have their logs.
+    pub without_logs: bool,
+    /// It goes to the node that is importing the slot, as the other has none of these keys. That
+    /// node refuses a call that declares several keys unless all exist, so only one is declared.
+    pub asking: bool,
 }
 
 /// What one run of the script does.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(super) enum Verb {
     Take(TakeArgs),
     /// Charges this much more, into debt if need be.
@@ -61,80 +68,91 @@ pub(super) struct TakeArgs {
     pub waiting_change: i64,
     /// If the charge is a lease, how long it may be spent for. Otherwise zero.
     pub lease_life: Duration,
+    /// Whether to take the call back if its caller is gone when the reply comes.
+    pub undo_if_dropped: bool,
 }
 
 /// What the script needs to find an earlier charge, to credit or cancel it. The default is enough
 /// to credit a bucket, which keeps one level and no separate charges.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct ChargeId([f64; 4]);
+#[derive(Clone, Debug, Default)]
+pub(super) struct ChargeId {
+    turn: f64,
+    /// For each policy, when its state was born, and the two parts of the booking's mark.
+    marks: Vec<[f64; 3]>,
+}
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Reply {
     /// How long the caller must wait before it goes ahead, or why it may not.
     pub turn: Result<Duration, Denied>,
     pub cost: u64,
-    pub status: Status,
+    /// One for each policy.
+    pub statuses: Vec<Status>,
     pub charge_id: ChargeId,
 }
 
-impl ScriptPolicy {
-    pub fn new(policy: Policy) -> Result<ScriptPolicy, PolicyError> {
-        policy.validate()?;
-        let refuse = |why| Err(PolicyError::new(format!("Redis cannot hold \"{policy}\": {why}")));
-        let nanos = policy.rate().period().as_nanos().cast_signed();
-        let slots = policy.slots().unwrap_or(0).into();
-        let (rule, a, b) = match policy.algorithm() {
-            Algorithm::TokenBucket | Algorithm::LeakyBucket => {
-                let units = i128::from(policy.rate().count()) * 1000;
-                let common = gcd(units, nanos);
-                (1, units / common, nanos / common)
-            }
-            _ if nanos % 1000 != 0 => {
-                return refuse("a window's period must be a whole number of microseconds");
-            }
-            Algorithm::SlidingLog => (2, nanos / 1000, 0),
-            Algorithm::SlidingWindow => (3, nanos / 1000, slots),
-            Algorithm::FixedWindow => (4, nanos / 1000, phase(policy, nanos / 1000)),
-            Algorithm::WeightedWindow => (5, nanos / 1000, 0),
-        };
-        if a.max(b) > LARGEST {
-            return refuse("as a fraction per microsecond, its rate has a term above 2^52");
-        }
-        if i128::from(policy.limit()) > LARGEST {
-            return refuse("its burst or capacity is above 2^52");
-        }
-        Ok(ScriptPolicy {
-            leaky: policy.algorithm() == Algorithm::LeakyBucket,
-            rule,
-            numbers: [a as f64, b as f64, policy.limit() as f64],
+impl ScriptPlan {
+    /// A limiter has one state, whatever its policy.
+    pub fn of_limiter(policy: Policy) -> Result<ScriptPlan, PolicyError> {
+        let policies = vec![ScriptPolicy::new(policy)?];
+        Ok(ScriptPlan { policies, suffixes: vec![String::new(), ":log".into()] })
+    }
+
+    /// An account has a state for each kind of policy.
+    pub fn of_account(plan: &Plan) -> Result<ScriptPlan, PolicyError> {
+        let policies = plan.policies().iter().copied();
+        let states = Vec::from_iter(policies.clone().map(kind_suffix));
+        let logs = Vec::from_iter(states.iter().map(|state| format!("{state}:log")));
+        Ok(ScriptPlan {
+            policies: policies.map(ScriptPolicy::new).collect::<Result<_, _>>()?,
+            suffixes: [states, vec![":account".into()], logs].concat(),
         })
     }
 
-    pub fn command(&self, keys: &[Vec<u8>; 2], verb: Verb, with_source: bool) -> Cmd {
-        let (code, arguments) = verb.encode();
-        let mut packed = [0; 3 + 8 * 8];
-        packed[..3].copy_from_slice(&[code, self.leaky.into(), self.rule]);
-        let fields = packed[3..].as_chunks_mut().0.iter_mut();
-        for (field, number) in fields.zip(self.numbers.iter().chain(&arguments)) {
-            *field = number.to_le_bytes();
+    pub fn command(&self, name: &KeyName, verb: &Verb, form: CallForm) -> Cmd {
+        let count = self.policies.len();
+        let accounts = self.suffixes.len() - 2 * count;
+        let (code, arguments, marks) = verb.encode();
+        let mut packed = Vec::with_capacity(64 * (count + 1));
+        packed.extend([code, count as u8, accounts as u8, (!form.without_logs).into()]);
+        packed.extend(arguments.map(f64::to_le_bytes).as_flattened());
+        for (index, policy) in self.policies.iter().enumerate() {
+            let marks = marks.get(index).copied().unwrap_or_default();
+            packed.extend([policy.leaky.into(), policy.rule]);
+            packed.extend(policy.numbers.iter().chain(&marks).flat_map(|n| n.to_le_bytes()));
         }
-        let script = if with_source { ["EVAL", SOURCE] } else { ["EVALSHA", SCRIPT.get_hash()] };
-        let mut command = Cmd::with_capacity(6, 128 + 2 * keys[1].len());
-        command.arg(&script).arg("2").arg(keys).arg(&packed[..]);
+
+        let suffixes =
+            &self.suffixes[..count + accounts + if form.without_logs { 0 } else { count }];
+        let key = |suffix: &String| [name.as_bytes(), suffix.as_bytes()].concat();
+        let keys = Vec::from_iter(suffixes.iter().map(key));
+        let (declared, undeclared) = keys.split_at(if form.asking { 1 } else { keys.len() });
+        let script =
+            if form.with_source { ["EVAL", SOURCE] } else { ["EVALSHA", SCRIPT.get_hash()] };
+        let mut command = Cmd::with_capacity(4 + keys.len(), 256 * (count + 1));
+        command.arg(&script).arg(declared.len()).arg(declared).arg(packed).arg(undeclared);
         command
     }
 
-    pub fn parse_reply(&self, packed: &[u8]) -> Result<Reply, StoreError> {
-        let Ok(fields) = <[[u8; 8]; 10]>::try_from(packed.as_chunks().0) else {
+    pub fn parse_reply(&self, reply: Value) -> Result<Reply, StoreError> {
+        let packed = if let Value::BulkString(packed) = reply { packed } else { Vec::new() };
+        let numbers = Vec::from_iter(packed.as_chunks().0.iter().copied().map(f64::from_le_bytes));
+        let parts = numbers.split_first_chunk();
+        let Some((&[outcome, index, wait, cost, turn], limits)) =
+            parts.filter(|(_, limits)| limits.len() == 6 * self.policies.len())
+        else {
             let error = (ErrorKind::UnexpectedReturnType, "the reply is not the script's");
             return Err(StoreError::redis(RedisError::from(error)));
         };
-        let [outcome, wait, cost, used, remaining, reset_after, charge_id @ ..] =
-            fields.map(f64::from_le_bytes);
         let duration =
             |micros: f64| micros.is_finite().then(|| Duration::from_micros(micros as u64));
-        let denied = |reason| Err(Denied::new(reason, duration(wait)));
-        let reset_after = duration(reset_after).unwrap_or(Duration::MAX);
+        let denied = |reason| Err(Denied::new(reason, duration(wait)).at_index(index as usize));
+        let limit = |(&[used, remaining, reset_after, marks @ ..], policy): (&[f64; 6], _)| {
+            let reset_after = duration(reset_after).unwrap_or(Duration::MAX);
+            let limit = ScriptPolicy::limit(policy);
+            (Status::new(limit, used as u64, remaining as u64, reset_after), marks)
+        };
+        let (statuses, marks) = limits.as_chunks().0.iter().zip(&self.policies).map(limit).unzip();
         Ok(Reply {
             turn: match outcome as u8 {
                 0 => Ok(Duration::from_micros(wait as u64)),
@@ -143,28 +161,36 @@ impl ScriptPolicy {
                 _ => denied(Reason::QueueFull),
             },
             cost: cost as u64,
-            status: Status::new(self.numbers[2] as u64, used as u64, remaining as u64, reset_after),
-            charge_id: ChargeId(charge_id),
+            statuses,
+            charge_id: ChargeId { turn, marks },
         })
     }
 }
 
+/// Names the algorithm, the period, and the slots or the offset.
+fn kind_suffix(policy: Policy) -> String {
+    let nanos = policy.rate().period().as_nanos();
+    let period = if policy.is_monthly() { "month".into() } else { nanos.to_string() };
+    let detail = policy.slots().map_or(policy.offset(), i64::from);
+    format!(":{}:{period}:{detail}", policy.algorithm())
+}
+
 impl Verb {
-    fn encode(self) -> (u8, [f64; 5]) {
+    fn encode(&self) -> (u8, [f64; 5], &[[f64; 3]]) {
         let down = |time: Duration| time.min(HORIZON).as_micros() as f64;
         let up = |time: Duration| time.min(HORIZON).as_nanos().div_ceil(1000) as f64;
-        let find =
-            |units: u64, ChargeId([born, mark, rest, turn])| [units as f64, born, mark, rest, turn];
-        match self {
-            Verb::Take(TakeArgs { least, most, max_wait, waiting_change, lease_life }) => (
+        let two = |first, second| [first, second, 0.0, 0.0, 0.0];
+        match *self {
+            Verb::Take(TakeArgs { least, most, max_wait, waiting_change, lease_life, .. }) => (
                 1,
                 [least as f64, most as f64, down(max_wait), waiting_change as f64, up(lease_life)],
+                &[],
             ),
-            Verb::Charge(extra) => (2, [extra as f64, up(HORIZON), 0.0, 0.0, 0.0]),
-            Verb::Credit(amount, charge_id) => (3, find(amount, charge_id)),
-            Verb::Cancel(cost, charge_id) => (4, find(cost, charge_id)),
-            Verb::Pause(duration) => (5, [up(duration), 0.0, 0.0, 0.0, 0.0]),
-            Verb::Reset => (6, [0.0; 5]),
+            Verb::Charge(extra) => (2, two(extra as f64, up(HORIZON)), &[]),
+            Verb::Credit(amount, ref id) => (3, two(amount as f64, id.turn), &id.marks),
+            Verb::Cancel(cost, ref id) => (4, two(cost as f64, id.turn), &id.marks),
+            Verb::Pause(duration) => (5, two(up(duration), 0.0), &[]),
+            Verb::Reset => (6, [0.0; 5], &[]),
         }
     }
 }
@@ -173,18 +199,16 @@ impl TakeArgs {
     pub fn exactly(cost: u64, max_wait: Duration) -> TakeArgs {
         TakeArgs { least: cost, most: cost, max_wait, ..TakeArgs::default() }
     }
-}
 
-/// Where a fixed window of this many microseconds starts, as calendar.lua takes it.
-fn phase(policy: Policy, period: i128) -> i128 {
-    let offset = i128::from(policy.offset()) * 1_000_000;
-    if policy.is_monthly() {
-        return offset - 28 * DAY_MICROS;
+    /// The verb that takes back what this call did, if it passed and did anything.
+    pub fn undo(self, reply: &Reply) -> Option<Verb> {
+        let (cost, id) = (reply.cost, reply.charge_id.clone());
+        match reply.turn.ok()? {
+            Duration::ZERO if cost > 0 => Some(Verb::Credit(cost, id)),
+            _ if cost > 0 => Some(Verb::Cancel(cost, id)),
+            _ => (self.waiting_change > 0).then(|| {
+                Verb::Take(TakeArgs { waiting_change: -self.waiting_change, ..TakeArgs::default() })
+            }),
+        }
     }
-    let first_monday = if period % (7 * DAY_MICROS) == 0 { 4 * DAY_MICROS } else { 0 };
-    (first_monday + offset).rem_euclid(period)
-}
-
-fn gcd(a: i128, b: i128) -> i128 {
-    if b == 0 { a } else { gcd(b, a % b) }
 }

@@ -19,6 +19,7 @@ pub(super) struct SharedCache {
     refused_until: AtomicU64,
     refused_cost: AtomicU64,
     retry_at: AtomicU64,
+    refused_by: AtomicU64,
     cache: Mutex<LeaseCache>,
 }
 
@@ -35,7 +36,10 @@ impl SharedCache {
         // Acquire, likewise: a thread that sees a refusal also sees its cost.
         let refused =
             now.0 < self.refused_until.load(Acquire) && cost >= self.refused_cost.load(Relaxed);
-        refused.then(|| Err(Denied::for_another(Nanos(self.retry_at.load(Relaxed)) - now)))
+        refused.then(|| {
+            let denied = Denied::for_another(Nanos(self.retry_at.load(Relaxed)) - now);
+            Err(denied.at_index(self.refused_by.load(Relaxed) as usize))
+        })
     }
 
     /// Locks the cache to read it. Changes must go through [`edit`](Self::edit).
@@ -56,6 +60,7 @@ impl SharedCache {
         if let Some(refusal) = refusal {
             self.refused_cost.store(refusal.cost, Relaxed);
             self.retry_at.store(refusal.retry_at.0, Relaxed);
+            self.refused_by.store(refusal.index as u64, Relaxed);
         }
         self.refused_until.store(refusal.map_or(0, |refusal| refusal.until.0), Release);
         result

@@ -1,21 +1,26 @@
 //! All that this process keeps for one key.
 
 use std::fmt;
+use std::ops::Deref;
 use std::sync::Arc;
 
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::error::StoreError;
-use super::key::{Identity, redis_keys};
+use super::key::Identity;
 use super::remote::RemoteKey;
 use super::settings::LimitSettings;
 use super::shared_cache::SharedCache;
 
+/// A way to a key's [`SharedState`]. Each thread that looks the key up gets its own, so that their
+/// handles and grants do not all write one reference count.
+pub(super) struct KeyState(Arc<SharedState>);
+
 /// In this order, the atomic that each leased grant writes is on another cache line than the
 /// pointer to the settings, which each grant reads.
 #[repr(C)]
-pub(super) struct KeyState {
+pub(super) struct SharedState {
     pub cache: SharedCache,
     /// Locked while a lease is fetched, so that there is one fetch at a time.
     pub fetching: Mutex<()>,
@@ -25,11 +30,25 @@ pub(super) struct KeyState {
     pub queue: Mutex<Option<(Instant, StoreError)>>,
 }
 
-impl KeyState {
-    pub fn new(settings: Arc<LimitSettings>, key: Option<&Identity<'_>>) -> Arc<KeyState> {
-        let remote = RemoteKey { redis_keys: redis_keys(&settings.name, key), settings };
+impl SharedState {
+    pub fn new(settings: Arc<LimitSettings>, key: Option<&Identity<'_>>) -> Arc<SharedState> {
         let (cache, fetching, queue) = Default::default();
-        Arc::new(KeyState { cache, fetching, remote, queue })
+        Arc::new(SharedState { cache, fetching, remote: RemoteKey::new(settings, key), queue })
+    }
+}
+
+impl KeyState {
+    pub fn new(shared: Arc<SharedState>) -> Arc<KeyState> {
+        Arc::new(KeyState(shared))
+    }
+}
+
+impl Deref for KeyState {
+    type Target = SharedState;
+
+    #[inline]
+    fn deref(&self) -> &SharedState {
+        &self.0
     }
 }
 

@@ -12,14 +12,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::Instant;
-
+use super::background::in_background;
 use super::error::StoreError;
-use super::remote::in_background;
 use super::resolution::Resolution;
 use super::script::{Reply, TakeArgs, Verb};
-use super::settings::{LimitSettings, TierSettings};
+use super::settings::{CallOptions, TierSettings};
 use super::state::KeyState;
+use super::transport::Deadline;
 use crate::Denied;
 
 /// One key of a limit that has a local tier.
@@ -37,9 +36,9 @@ pub(super) fn try_lock_free(key: &KeyState, cost: u64) -> Option<Result<(), Deni
     key.cache.try_decide(cost, tier.clock.read())
 }
 
-/// Asks Redis, and caches a refusal or a failure if the limit has a local tier.
+/// Asks Redis, and caches a refusal if the limit has a local tier.
 pub(super) async fn take(key: &Arc<KeyState>, args: TakeArgs) -> Result<Reply, StoreError> {
-    let deadline = key.remote.settings.transport.deadline();
+    let deadline = key.remote.deadline();
     match LocalTier::of(key) {
         Some(tier) => tier.take_and_record(deadline, args, args.most).await,
         None => key.remote.run_until(deadline, Verb::Take(args)).await,
@@ -54,7 +53,7 @@ impl<'a> LocalTier<'a> {
     /// Decides an exact cost from the cache. `None` means that Redis must be asked.
     pub fn decide(self, cost: u64) -> Option<Resolution> {
         match try_lock_free(self.key, cost) {
-            Some(result) => Some(Resolution::local(cost, result.map_err(Into::into))),
+            Some(result) => Some(Resolution::local(cost, result)),
             None => self.decide_locked(cost, cost),
         }
     }
@@ -62,14 +61,13 @@ impl<'a> LocalTier<'a> {
     /// Asks Redis for `cost` and a lease in one call. `None` means that a lease would not help.
     pub async fn decide_with_lease(self, cost: u64) -> Option<Resolution> {
         let LocalTier { key, tier } = self;
-        let LimitSettings { transport, on_failure, .. } = &*key.remote.settings;
+        let CallOptions { transport, on_failure, .. } = &*key.remote.settings.options;
         let can_lease = || key.cache.read().can_lease(tier, cost);
         if !can_lease() {
             return None;
         }
         let deadline = transport.deadline();
-        let lock = transport.timeout_at(deadline, async { Ok(key.fetching.lock().await) });
-        let _fetching = match lock.await.inspect_err(&on_failure.0) {
+        let _fetching = match deadline.run(key.fetching.lock()).await.inspect_err(&*on_failure.0) {
             Ok(fetching) => fetching,
             Err(failure) => return Some(Resolution::remote(Err(failure))),
         };
@@ -106,11 +104,11 @@ impl<'a> LocalTier<'a> {
         in_background(async move {
             let (this, _fetching) = (LocalTier::of(&key)?, key.fetching.lock().await);
             let lease = key.cache.read().lease_to_prefetch(this.tier, cost)?;
-            this.fetch(key.remote.settings.transport.deadline(), 0, lease).await.ok()
+            this.fetch(key.remote.deadline(), 0, lease).await.ok()
         });
     }
 
-    async fn fetch(self, deadline: Instant, cost: u64, lease: u64) -> Result<Reply, StoreError> {
+    async fn fetch(self, deadline: Deadline, cost: u64, lease: u64) -> Result<Reply, StoreError> {
         let lease_life = if lease > 0 { self.tier.lease_life.into() } else { Duration::ZERO };
         let (least, most) = (cost.max(1), cost + lease);
         let args = TakeArgs { least, most, lease_life, ..TakeArgs::default() };
@@ -120,17 +118,17 @@ impl<'a> LocalTier<'a> {
     /// Asks Redis and caches the reply. What it grants beyond `spent` is kept as a lease.
     async fn take_and_record(
         self,
-        deadline: Instant,
+        deadline: Deadline,
         args: TakeArgs,
         spent: u64,
     ) -> Result<Reply, StoreError> {
         let (asked, generation) = (self.tier.clock.read(), self.key.cache.read().generation);
-        let reply = self.key.remote.run_until(deadline, Verb::Take(args)).await;
+        let reply = self.key.remote.run_until(deadline, Verb::Take(args)).await?;
         self.key.cache.edit(|cache| {
             if cache.generation == generation {
                 cache.record_reply(self.tier, asked, args, spent, &reply);
             }
         });
-        reply
+        Ok(reply)
     }
 }

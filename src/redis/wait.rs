@@ -11,13 +11,12 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::error::StoreError;
-use super::remote::in_background;
 use super::resolution::is_final;
 use super::script::{Reply, TakeArgs, Verb};
 use super::state::KeyState;
 use super::tier::take;
 use crate::policy::HORIZON;
-use crate::{Algorithm, Denied, Reason};
+use crate::{Denied, Reason};
 
 /// Longer than a timer's tick and a round trip, so that turns follow each other without a gap.
 const NEAR: Duration = Duration::from_millis(10);
@@ -31,9 +30,9 @@ struct UndoOnDrop<'a>(&'a Arc<KeyState>, Option<Verb>);
 
 /// Reserves a turn within `args.max_wait`, and sleeps until it comes.
 pub(super) async fn wait(key: &Arc<KeyState>, args: TakeArgs) -> Result<Reply, StoreError> {
-    let reply = reserve_in_order(key, args).await?;
+    let reply = reserve_in_order(key, TakeArgs { undo_if_dropped: true, ..args }).await?;
     if let Some(delay) = reply.turn.ok().filter(|delay| !delay.is_zero()) {
-        let mut cancel = UndoOnDrop(key, Some(Verb::Cancel(reply.cost, reply.charge_id)));
+        let mut cancel = UndoOnDrop(key, args.undo(&reply));
         sleep(delay).await;
         cancel.1 = None;
     }
@@ -54,12 +53,12 @@ async fn reserve_in_order(key: &Arc<KeyState>, args: TakeArgs) -> Result<Reply, 
     }
 
     // Check that the wait can end in time. A leaky bucket counts this cost as queued from now on.
-    let leaky = key.remote.settings.policy.algorithm() == Algorithm::LeakyBucket;
+    let leaky = key.remote.settings.plan.policies().iter().any(|it| it.capacity().is_some());
     let waiting_change = if leaky { args.least.cast_signed() } else { 0 };
-    let joined = take(key, TakeArgs { most: 0, max_wait: left(), waiting_change, ..args }).await?;
+    let join = TakeArgs { most: 0, max_wait: left(), waiting_change, ..args };
+    let joined = take(key, join).await?;
     let Ok(expected) = joined.turn else { return Ok(joined) };
-    let leave = TakeArgs { waiting_change: -waiting_change, ..TakeArgs::default() };
-    let mut uncount = UndoOnDrop(key, (waiting_change > 0).then_some(Verb::Take(leave)));
+    let mut uncount = UndoOnDrop(key, join.undo(&joined));
 
     let Ok(mut last_failure) = timeout_at(deadline, key.queue.lock()).await else {
         let turn = Err(Denied::new(Reason::RateExceeded, Some(expected.max(NEAR))));
@@ -91,9 +90,8 @@ async fn reserve_in_order(key: &Arc<KeyState>, args: TakeArgs) -> Result<Reply, 
 
 impl Drop for UndoOnDrop<'_> {
     fn drop(&mut self) {
-        if let Some(verb) = self.1 {
-            let key = self.0.clone();
-            in_background(async move { key.remote.run(verb).await });
+        if let Some(verb) = self.1.take() {
+            self.0.remote.run_in_background(verb);
         }
     }
 }

@@ -10,7 +10,7 @@ use redis::Commands;
 use crate::rig::{Rig, ZERO, answer};
 use crate::server::connect;
 
-const MICROSECOND: Duration = Duration::from_micros(1);
+pub const MICROSECOND: Duration = Duration::from_micros(1);
 
 /// One limit in both stores, on one clock.
 struct Twins<'a> {
@@ -58,11 +58,7 @@ impl<'a> Twins<'a> {
         let now = self.zero + self.clock.now();
         self.story.push(format!("at {:?}", self.clock.now()));
         self.rig.proxy.controls().time = Some(now);
-        for key in &self.keys {
-            if (0..now.as_millis() as i64).contains(&self.server.pexpire_time(key).unwrap()) {
-                let () = self.server.del(key).unwrap();
-            }
-        }
+        expire(&mut self.server, &self.keys, now);
     }
 
     #[track_caller]
@@ -189,7 +185,9 @@ impl<'a> Twins<'a> {
 
         let [state, log]: [i64; 2] =
             self.keys.each_ref().map(|key| self.server.pexpire_time(key).unwrap());
-        let millis = |wait| (self.zero + self.clock.now() + wait).as_micros().div_ceil(1000) as i64;
+        let millis = |wait: Duration| {
+            (self.zero + self.clock.now() + wait).as_micros().div_ceil(1000) as i64
+        };
         let on_time = match there.reset_after() {
             Duration::MAX => state == -1,
             Duration::ZERO => state != -1 && state <= millis(Duration::ZERO),
@@ -199,17 +197,29 @@ impl<'a> Twins<'a> {
     }
 }
 
-fn one_of_the_last<T>(items: &mut Vec<T>, rng: &mut Rng) -> Option<T> {
+pub fn one_of_the_last<T>(items: &mut Vec<T>, rng: &mut Rng) -> Option<T> {
     let last = items.len().checked_sub(1)?;
     Some(items.remove(last.saturating_sub(rng.usize(..4))))
 }
 
+/// Drops those of `keys` that the server would have, were its clock at `now`.
+pub fn expire(server: &mut redis::Connection, keys: &[String], now: Duration) {
+    for key in keys {
+        if (0..now.as_millis() as i64).contains(&server.pexpire_time(key).unwrap()) {
+            let () = server.del(key).unwrap();
+        }
+    }
+}
+
 /// `SEEDS` asks for a longer run.
+pub fn seeds() -> u64 {
+    std::env::var("SEEDS").map_or(3, |seeds| seeds.parse().unwrap())
+}
+
 async fn agree(policies: &[&str]) {
     let rig = Rig::live();
-    let seeds = std::env::var("SEEDS").map_or(3, |seeds| seeds.parse().unwrap());
     for policy in policies {
-        for seed in 0..seeds {
+        for seed in 0..seeds() {
             let (mut twins, mut rng) =
                 (Twins::new(&rig, policy.parse().unwrap(), seed), Rng::with_seed(seed));
             twins.advance(Duration::ZERO);

@@ -8,11 +8,11 @@ use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp, ToSpan};
 use ratesluice::{Policy, Rate};
 
+use crate::agreement::MICROSECOND;
 use crate::rig::{Rig, denial, passes, secs};
 use crate::stored::doubles;
 
 const DAY: Duration = Duration::from_secs(86_400);
-const MICROSECOND: Duration = Duration::from_micros(1);
 
 fn set_date(rig: &Rig, date: Timestamp) {
     rig.proxy.controls().time = Some(date.as_duration().unsigned_abs());

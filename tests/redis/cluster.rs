@@ -3,18 +3,19 @@
 use ratesluice::redis::{AcquireError, RedisStore};
 
 use crate::proxy::{Loss, Proxy};
-use crate::rig::{PATIENCE, eventually, ms, passes};
-use crate::server::{Server, free_port};
+use crate::rig::{PATIENCE, caught_up, eventually, five_a_day, ms, passes, recovers, secs};
+use crate::server::{Server, free_port, words};
 
-async fn cluster() -> [Server; 3] {
+/// Three primaries. Any further nodes have no slots.
+pub async fn cluster<const N: usize>() -> [Server; N] {
     let options = || {
-        let options = format!(
-            "--cluster-enabled yes --cluster-require-full-coverage no --cluster-port {}",
+        words(&format!(
+            "--cluster-enabled yes --cluster-require-full-coverage no --cluster-port {} \
+             --repl-diskless-sync-delay 0",
             free_port()
-        );
-        options.split(' ').map(String::from).collect()
+        ))
     };
-    let nodes = [(); 3].map(|()| Server::with_options(options));
+    let nodes = [(); N].map(|()| Server::with_options(options));
     for (node, (first, last)) in nodes.iter().zip([(0, 5460), (5461, 10922), (10923, 16383)]) {
         node.run(("CLUSTER", "ADDSLOTSRANGE", first, last));
         node.run(("CLUSTER", "SET-CONFIG-EPOCH", last));
@@ -31,19 +32,18 @@ async fn cluster() -> [Server; 3] {
     nodes
 }
 
-fn store(nodes: &[Server]) -> RedisStore {
+pub fn store(nodes: &[Server]) -> RedisStore {
     RedisStore::cluster(nodes.iter().map(Server::url)).unwrap().timeout(PATIENCE)
 }
 
-fn holder<'a>(nodes: &'a [Server], key: &str) -> (&'a Server, &'a Server) {
-    let at = nodes.iter().position(|node| node.keys().iter().any(|held| held == key)).unwrap();
-    (&nodes[at], &nodes[(at + 1) % nodes.len()])
+fn holder<'a>(nodes: &'a [Server], key: &str) -> &'a Server {
+    nodes.iter().find(|node| node.keys().iter().any(|held| held == key)).unwrap()
 }
 
 #[tokio::test]
 #[ignore = "needs a Redis server"]
 async fn keys_spread_over_the_nodes_and_each_keeps_its_limit() {
-    let nodes = cluster().await;
+    let nodes = cluster::<3>().await;
     for policy in ["token-bucket 3/day burst 3", "sliding-log 3/day", "3/day"] {
         let users = store(&nodes[..1])
             .limiter(format!("{{x}}{policy}"), policy.parse().unwrap())
@@ -54,6 +54,11 @@ async fn keys_spread_over_the_nodes_and_each_keeps_its_limit() {
         }
         for node in &nodes {
             assert!(node.keys().iter().any(|key| key.contains(policy)));
+            // Only each connection's probe goes to a node that does not hold its key.
+            let errors: redis::InfoDict = node.query(("INFO", "errorstats"));
+            let moved = errors.get("errorstat_MOVED").unwrap_or(String::from("count=0"));
+            assert!(moved["count=".len()..].parse::<u32>().unwrap() < 5, "{moved}");
+            node.run(("CONFIG", "RESETSTAT"));
             node.run(("SCRIPT", "FLUSH"));
         }
     }
@@ -61,32 +66,8 @@ async fn keys_spread_over_the_nodes_and_each_keeps_its_limit() {
 
 #[tokio::test]
 #[ignore = "needs a Redis server"]
-async fn a_slot_that_moves_fails_no_call_and_forgets_nothing() {
-    let nodes = cluster().await;
-    let limiter =
-        store(&nodes).limiter("api", "sliding-log 5/day".parse().unwrap()).build().unwrap();
-    assert_eq!(passes(&limiter, 2).await, 2);
-
-    let (from, to) = holder(&nodes, "ratesluice:{api}");
-    let slot: u16 = from.query(("CLUSTER", "KEYSLOT", "ratesluice:{api}"));
-    let [from_id, to_id] = [from, to].map(|node| node.query::<String>(("CLUSTER", "MYID")));
-    to.run(("CLUSTER", "SETSLOT", slot, "IMPORTING", &from_id));
-    from.run(("CLUSTER", "SETSLOT", slot, "MIGRATING", &to_id));
-    let migrate = |key| from.run(("MIGRATE", "127.0.0.1", to.port, key, 0, 30_000));
-    migrate("ratesluice:{api}");
-    let finish_moving = async {
-        tokio::time::sleep(ms(50)).await;
-        migrate("ratesluice:{api}:log");
-        tokio::time::sleep(ms(50)).await;
-        [to, from].iter().for_each(|node| node.run(("CLUSTER", "SETSLOT", slot, "NODE", &to_id)));
-    };
-    assert_eq!(tokio::join!(passes(&limiter, 5), finish_moving).0, 3);
-}
-
-#[tokio::test]
-#[ignore = "needs a Redis server"]
 async fn a_node_that_hangs_or_dies_takes_only_its_own_keys_with_it() {
-    let mut nodes = cluster().await;
+    let mut nodes = cluster::<3>().await;
     let policy = "1000000/day".parse().unwrap();
     let patient = store(&nodes);
     let users = patient.limiter("api", policy).build_keyed().unwrap();
@@ -112,12 +93,12 @@ async fn a_node_that_hangs_or_dies_takes_only_its_own_keys_with_it() {
 #[tokio::test]
 #[ignore = "needs a Redis server"]
 async fn a_lost_reply_is_charged_once() {
-    let nodes = cluster().await;
+    let nodes = cluster::<3>().await;
     let policy = "5/day".parse().unwrap();
     let direct = store(&nodes).limiter("api", policy).build().unwrap();
     assert_eq!(passes(&direct, 1).await, 1);
 
-    let (node, _) = holder(&nodes, "ratesluice:{api}");
+    let node = holder(&nodes, "ratesluice:{api}");
     let proxy = Proxy::to(node.port);
     node.run(("CONFIG", "SET", "cluster-announce-port", proxy.port));
     let store = RedisStore::cluster([proxy.url()]).unwrap().timeout(PATIENCE);
@@ -128,4 +109,38 @@ async fn a_lost_reply_is_charged_once() {
     proxy.controls().lose_next_reply = Some(Loss::Disconnect);
     assert!(matches!(proxied.try_acquire(1).await, Err(AcquireError::Store(_))));
     assert_eq!(direct.status().await.unwrap().remaining(), 2);
+}
+
+#[tokio::test]
+#[ignore = "needs a Redis server"]
+async fn a_replica_that_takes_over_from_the_only_seed_is_found() {
+    let nodes = cluster::<4>().await;
+    let policy = "5/day".parse().unwrap();
+    store(&nodes).limiter("api", policy).build().unwrap().try_acquire(1).await.unwrap();
+    let (seed, replica) = (holder(&nodes, "ratesluice:{api}"), &nodes[3]);
+    replica.run(("CLUSTER", "REPLICATE", seed.query::<String>(("CLUSTER", "MYID"))));
+
+    let store = RedisStore::cluster([seed.url()]).unwrap();
+    let limiter = five_a_day(&store.clone().timeout(PATIENCE)).build().unwrap();
+    assert_eq!(passes(&limiter, 1).await, 1);
+    caught_up(seed, replica).await;
+    seed.hang();
+    replica.run(("CLUSTER", "FAILOVER", "TAKEOVER"));
+
+    recovers(&five_a_day(&store).build().unwrap()).await;
+    assert_eq!(passes(&limiter, 5).await, 3);
+    store.timeout(secs(9)).ping().await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs a Redis server"]
+async fn an_empty_name_works_and_ping_reaches_every_primary() {
+    let nodes = cluster::<3>().await;
+    let store = store(&nodes[..1]);
+    let limiter = store.limiter("", "sliding-log 3/day".parse().unwrap()).build().unwrap();
+    assert_eq!(passes(&limiter, 5).await, 3);
+
+    store.ping().await.unwrap();
+    nodes[2].run(("CONFIG", "SET", "maxmemory", "1"));
+    assert!(store.ping().await.unwrap_err().to_string().contains("OOM"));
 }

@@ -5,19 +5,30 @@
 
 #![cfg(feature = "redis")]
 
+mod access;
 mod agreement;
 mod calendar;
 mod cluster;
 mod deploy;
+mod events;
 #[cfg(feature = "tower")]
 mod fleet;
 #[cfg(feature = "tower")]
 mod layer;
+mod long_logs;
+mod memory;
+mod migration;
 mod outage;
+mod plan_agreement;
 mod proxy;
+mod quotas;
+mod recovery;
 mod rig;
+mod sentinel;
 mod server;
 mod stored;
 mod tier;
+#[cfg(feature = "redis-tls")]
+mod tls;
 mod verbs;
 mod waiting;

@@ -6,27 +6,11 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use ratesluice::redis::{AcquireError, Outage, RedisBuilder, RedisLimiter, RedisStore, StoreError};
+use ratesluice::redis::{AcquireError, Outage, RedisStore, StoreError};
 
 use crate::proxy::Loss;
-use crate::rig::{Rig, denial, eventually, ms, open, passes, secs};
+use crate::rig::{Rig, denial, failure, five_a_day, ms, open, passes, recovers, secs};
 use crate::server::Server;
-
-fn five_a_day(store: &RedisStore) -> RedisBuilder {
-    store.limiter("api", "5/day".parse().unwrap())
-}
-
-#[track_caller]
-fn failure<T: std::fmt::Debug>(result: Result<T, AcquireError>) -> StoreError {
-    match result {
-        Err(AcquireError::Store(failure)) => failure,
-        other => panic!("the store answered: {other:?}"),
-    }
-}
-
-async fn recovers(limiter: &RedisLimiter) {
-    eventually("it reconnects", async || limiter.status().await.is_ok()).await;
-}
 
 #[tokio::test]
 #[ignore = "needs a Redis server"]

@@ -20,6 +20,9 @@ pub struct Controls {
     pub time: Option<Duration>,
     /// How many times the script was asked for by its hash, which each call does once.
     pub calls: usize,
+    pub connections: usize,
+    /// New connections are accepted, and then never read, answered or closed.
+    pub swallows_connections: bool,
     pub lose_next_reply: Option<Loss>,
     pub reply_delay: Duration,
     edited_hash: Option<String>,
@@ -38,8 +41,12 @@ impl Proxy {
         let proxy = Proxy { port: listener.local_addr().unwrap().port(), controls: Arc::default() };
         let controls = proxy.controls.clone();
         thread::spawn(move || {
+            let mut swallowed = Vec::new();
             for client in listener.incoming().flatten() {
-                if let Ok(server) = TcpStream::connect(("127.0.0.1", server_port)) {
+                controls.lock().unwrap().connections += 1;
+                if controls.lock().unwrap().swallows_connections {
+                    swallowed.push(client);
+                } else if let Ok(server) = TcpStream::connect(("127.0.0.1", server_port)) {
                     relay(&client, &server, &controls, forward_commands);
                     relay(&server, &client, &controls, forward_replies);
                 }
@@ -108,7 +115,7 @@ impl Controls {
         if words[0] == b"EVAL" {
             let (before, after) =
                 str::from_utf8(&words[1]).unwrap().split_once("redis.call('TIME')").unwrap();
-            let source = format!("{before}{{ ARGV[2], ARGV[3] }}{after}");
+            let source = format!("{before}{{ ARGV[#ARGV - 1], ARGV[#ARGV] }}{after}");
             self.edited_hash = Some(Script::new(&source).get_hash().into());
             words[1] = source.into();
         } else if let Some(hash) = &self.edited_hash {

@@ -1,10 +1,11 @@
 //! A server, a proxy and a store, with the script's clock in the test's hands.
 
 use std::fmt::Debug;
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use ratesluice::Denied;
-use ratesluice::redis::{AcquireError, RedisBuilder, RedisLimiter, RedisStore};
+use ratesluice::redis::{AcquireError, RedisBuilder, RedisLimiter, RedisStore, StoreError};
 
 use crate::proxy::Proxy;
 use crate::server::Server;
@@ -78,6 +79,44 @@ pub fn answer<T>(result: Result<T, AcquireError>) -> Result<T, Denied> {
 #[track_caller]
 pub fn denial<T: Debug>(result: Result<T, AcquireError>) -> Denied {
     answer(result).unwrap_err()
+}
+
+#[track_caller]
+pub fn failure<T: Debug>(result: Result<T, AcquireError>) -> StoreError {
+    match result {
+        Err(AcquireError::Store(failure)) => failure,
+        other => panic!("the store answered: {other:?}"),
+    }
+}
+
+pub fn five_a_day(store: &RedisStore) -> RedisBuilder {
+    store.limiter("api", "5/day".parse().unwrap())
+}
+
+pub async fn recovers(limiter: &RedisLimiter) {
+    eventually("it reconnects", async || limiter.status().await.is_ok()).await;
+}
+
+/// Waits until `replica` has all that `primary` has.
+pub async fn caught_up(primary: &Server, replica: &Server) {
+    let offset = |server: &Server| {
+        server.query::<redis::InfoDict>(("INFO", "replication")).get::<u64>("master_repl_offset")
+    };
+    let is_linked = || replica.query::<String>("INFO").contains("master_link_status:up");
+    eventually("it catches up", async || is_linked() && offset(replica) == offset(primary)).await;
+}
+
+/// Runs the calling test again, alone in a new process, where [`role`] gives `text`.
+pub fn this_test_again(text: &str) -> Command {
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    let test = std::thread::current().name().unwrap().to_owned();
+    command.args([&test, "--exact", "--include-ignored", "--nocapture"]);
+    command.env("TEST_ROLE", text).stdout(Stdio::piped());
+    command
+}
+
+pub fn role() -> Option<String> {
+    std::env::var("TEST_ROLE").ok()
 }
 
 /// How many of so many calls pass.

@@ -19,6 +19,10 @@ pub fn free_port() -> u16 {
     TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
+pub fn words(text: &str) -> Vec<String> {
+    text.split_whitespace().map(String::from).collect()
+}
+
 impl Server {
     pub fn start() -> Server {
         Server::with_options(Vec::new)
@@ -32,6 +36,11 @@ impl Server {
             Some(Server { port, process, options, directory })
         };
         (0..5).find_map(|_| attempt()).expect("the server exits as soon as it is started")
+    }
+
+    /// With options that are separated by spaces.
+    pub fn with(options: &str) -> Server {
+        Server::with_options(|| words(options))
     }
 
     pub fn url(&self) -> String {
@@ -88,7 +97,11 @@ pub fn connect(port: u16) -> RedisResult<Connection> {
 
 fn spawn(port: u16, options: &[String], directory: &TempDir) -> Option<Child> {
     let program = env::var("REDIS_SERVER").unwrap_or_else(|_| "redis-server".into());
+    // A sentinel must have a file to keep its state in.
+    let config = directory.path().join("server.conf");
+    std::fs::File::options().create(true).append(true).open(&config).unwrap();
     let mut process = Command::new(&program)
+        .arg(config)
         .args([
             "--bind",
             "127.0.0.1",
@@ -112,7 +125,7 @@ fn spawn(port: u16, options: &[String], directory: &TempDir) -> Option<Child> {
     };
     let info = || redis::cmd("INFO").query::<InfoDict>(&mut connect(port)?);
     while process.try_wait().unwrap().is_none() {
-        if listens() && info().is_ok_and(|info| info.get("loading") == Some(0)) {
+        if listens() && info().is_ok_and(|info| info.get("loading") != Some(1)) {
             return Some(process);
         }
         if began.elapsed() > Duration::from_secs(60) {

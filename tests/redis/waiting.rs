@@ -167,3 +167,16 @@ async fn one_failure_answers_the_whole_line() {
         assert!(matches!(timeout(PATIENCE, waiter).await, Ok(Ok(Err(AcquireError::Store(_))))));
     }
 }
+
+#[tokio::test]
+#[ignore = "needs a Redis server"]
+async fn a_waiter_that_is_dropped_while_redis_answers_gives_its_charge_back() {
+    let rig = Rig::frozen();
+    let limiter = rig.limiter("api", "5/day");
+    limiter.status().await.unwrap();
+    let mut waiter = Box::pin(limiter.acquire(2));
+    assert!(futures_util::poll!(&mut waiter).is_pending());
+    eventually("it is charged", async || !rig.server.keys().is_empty()).await;
+    drop(waiter);
+    eventually("it is refunded", async || rig.server.keys().is_empty()).await;
+}

@@ -89,7 +89,7 @@ pub async fn decisions(server: &Server) {
             ]);
         }
         let title = format!("{}, threads: {}", if case.1 { "admitted" } else { "refused" }, case.0);
-        println!("\n{title:<22}{:>9}{:>11}", "ns/call", "× Limiter");
+        println!("\n{title:<22}{:>9}{:>12}", "ns/call", "× its peer");
         for (at, name) in [
             "Limiter",
             "local tier",
@@ -102,8 +102,9 @@ pub async fn decisions(server: &Server) {
         .enumerate()
         {
             let nanos = median(rounds.iter().map(|round| round[at]).collect());
-            let ratio = median(rounds.iter().map(|round| round[at] / round[0]).collect());
-            println!("{name:<22}{nanos:>9.1}{ratio:>11.2}");
+            // Each of ours follows its peer in process.
+            let ratio = median(rounds.iter().map(|round| round[at] / round[at & !1]).collect());
+            println!("{name:<22}{nanos:>9.1}{ratio:>12.2}");
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod direct;
 mod local;
+mod plans;
 #[expect(dead_code, reason = "the tests use more of it")]
 #[path = "../../../tests/redis/server.rs"]
 mod server;
@@ -19,6 +20,12 @@ enum Bench {
     Local,
     /// What nodes with a local tier ask of Redis
     Leases,
+    /// A plan of three limits beside one limit
+    Plans {
+        /// How many customers are stored
+        #[arg(default_value_t = 1_000, value_parser = clap::value_parser!(u64).range(1..))]
+        customers: u64,
+    },
 }
 
 fn median(mut samples: Vec<f64>) -> f64 {
@@ -44,5 +51,6 @@ async fn main() {
         Bench::Direct => direct::run(&server).await,
         Bench::Local => local::decisions(&server).await,
         Bench::Leases => local::leases(&server).await,
+        Bench::Plans { customers } => plans::run(&server, customers).await,
     }
 }

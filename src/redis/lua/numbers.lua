@@ -1,6 +1,6 @@
--- The files of this directory are joined into one script: this one, calendar.lua, the three ledgers, load.lua,
--- verbs.lua and save.lua. Each run allocates every function, and every variable that one captures, again. That is much
--- of its cost, so the last three files are mostly straight-line code.
+-- script.rs joins this file and the others into one script, which ends with load.lua, verbs.lua and save.lua.
+-- Each run allocates every function, and every variable that one captures, again. That is much of its cost,
+-- so those three files are mostly straight-line code.
 --
 -- Lua has only doubles. Every number here is a whole one below 2^53, which a double holds exactly.
 -- Times are microseconds since 1970.

@@ -1,28 +1,47 @@
--- Writes the state, set to expire once the allowance is whole again, and replies.
+-- Writes the states that changed, and replies.
+--
+-- They are set to expire together, once every allowance is whole again. A node that is giving up their slot
+-- runs no script that has only some of its keys there.
 
--- A new `born` keeps the old ledger's bookings from being taken for this one's.
-if renewed then rule, a, b, born = own_rule, own_a, own_b, max(now, born + 1) end
+local function set(key, value, expires)
+  if expires == math.huge then return redis.call('SET', key, value) end
+  redis.call('SET', key, value, 'PXAT', expiry(expires))
+end
 
-local idle = max(now, paused, latest, (ledger.falls_to(0)))
-if changed then
-  local expires = waiting > 0 and max(idle, waiting_until) or idle
-  local state = struct.pack(LAYOUT, VERSION, rule, a, b, born, now, paused, latest, waiting, waiting_until,
-    ledger.state())
-  if expires == now then
-    redis.call('UNLINK', KEYS[1], KEYS[2])
-  elseif expires == math.huge then
-    redis.call('SET', KEYS[1], state)
-  else
-    redis.call('SET', KEYS[1], state, 'PXAT', expiry(expires))
+local reply = struct.pack('<ddddd', outcome, refused_by - 1, turn > now and turn - clock or 0, cost, turn)
+local expires, changed = now, false
+
+for index, limit in ipairs(limits) do
+  local ledger = limit.ledger
+  local idle, used = max(now, paused, limit.latest, (ledger.falls_to(0))), ledger.owed()
+  local remaining = available(limit, used, now, paused)
+  -- A bucket's level includes the gap before a charge for a later time, which no one has used.
+  if limit.rule == BUCKET and select(3, ledger.state()) > now then
+    local whole, parts = queued(limit.a, limit.b, now, ledger.state())
+    used = whole + min(parts, 1)
+  end
+  reply = reply .. struct.pack('<dddddd', used, remaining, idle > now and idle - clock or 0,
+    limit.born, mark[index] or 0, mark_rest[index] or 0)
+  expires = max(expires, idle, limit.waiting > 0 and limit.waiting_until or 0)
+end
+
+for index, limit in ipairs(limits) do
+  if limit.changed then
+    changed, last_born = true, max(last_born, limit.born)
+    if expires == now then
+      redis.call('UNLINK', keys[index])
+      on_log('UNLINK', limit.log)
+    else
+      set(keys[index], struct.pack(LAYOUT, VERSION, limit.rule, limit.a, limit.b, limit.born, now, paused,
+        limit.latest, limit.waiting, limit.waiting_until, limit.ledger.state()), expires)
+    end
   end
 end
 
-local used = ledger.owed()
-local remaining = available(used, limit, leaky, paused > now or latest > now)
--- A bucket's level includes the gap before a charge for a later time, which no one has used.
-if rule == BUCKET and select(3, ledger.state()) > now then
-  local whole, parts = queued(a, b, now, ledger.state())
-  used = whole + min(parts, 1)
+-- The account outlives the states of every plan, since a reset is known only to it.
+account_expires = max(account_expires, expires)
+if account_key and changed and account_expires > now then
+  set(account_key, struct.pack(ACCOUNT_LAYOUT, VERSION, valid_from, last_born, paused, account_expires), account_expires)
 end
-return struct.pack('<dddddddddd', outcome, turn > now and turn - clock or 0, cost, used, remaining,
-  idle > now and idle - clock or 0, born, mark, mark_rest or 0, turn)
+
+return reply

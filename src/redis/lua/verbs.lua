@@ -5,76 +5,100 @@ local PASSED, RATE_EXCEEDED, PAUSED, QUEUE_FULL = 0, 1, 2, 3
 -- Live waiters renew `waiting` more often than this, so it expires only if their processes have crashed.
 local WAITING_LAPSE = 2000000
 
-local function available(owed, limit, leaky, blocked)
-  if blocked or owed > limit or leaky and owed > 0 then return 0 end
-  return limit - owed
+local function available(limit, owed, now, paused)
+  if paused > now or limit.latest > now or owed > limit.size or limit.leaky and owed > 0 then return 0 end
+  return limit.size - owed
 end
 
-local outcome, turn, cost, mark, mark_rest = PASSED, now, 0, 0, 0
+-- Whether the state was written under another rule than the caller's.
+local function is_foreign(limit)
+  return limit.rule ~= limit.own_rule or limit.a ~= limit.own_a or limit.b ~= limit.own_b
+end
+
+-- Starts a ledger under the caller's rule. A new `born` keeps the old one's bookings from being taken for its own.
+local function renew(limit, now, s1, s2, s3, s4)
+  limit.rule, limit.a, limit.b, limit.born = limit.own_rule, limit.own_a, limit.own_b, max(now, limit.born + 1)
+  limit.ledger = open(limit.log, limit.rule, limit.a, limit.b, now, now, limit.latest, s1, s2, s3, s4)
+end
+
+local outcome, refused_by, turn, cost = PASSED, 1, now, 0
+-- For each limit, the time from which it has room; then, once it is charged, the two parts of its mark.
+local ready, mark, mark_rest = {}, {}, {}
 
 if verb == TAKE then
   local least, most, max_wait, waiting_change, lease_life = x1, x2, x3, x4, x5
-
-  -- The stored bucket has another rate. If its level is within the caller's limit, switch to the caller's rate.
-  if foreign and rule == BUCKET and own_rule == BUCKET and ledger.owed() <= limit then
-    local owed, drained, starts, backlog = ledger.state()
-    drained, backlog = muldiv(drained, own_b, 0, b), muldiv(backlog, own_b, 0, b)
-    ledger = bucket(own_a, own_b, now, now, owed, drained, starts, backlog)
-    a, b, foreign, renewed, changed = own_a, own_b, false, true, most > 0
-  end
-
   local from = max(now, paused)
-  if least > 0 then turn = max(from, latest, (ledger.falls_to(leaky and 0 or limit - least))) end
-  if turn > now then
-    if turn - clock > max_wait then outcome = paused > now and PAUSED or RATE_EXCEEDED end
-    if leaky and waiting_change >= 0 then
-      local level = rule == BUCKET and queued(a, b, now, ledger.state()) or ledger.owed()
-      if level + waiting + least > limit then outcome = QUEUE_FULL end
-    end
-  end
+  cost = most
 
-  if waiting_change < 0 or waiting_change > 0 and outcome == PASSED then
-    if outcome == PASSED then waiting = max(waiting + waiting_change, 0) end
-    waiting_until, changed = now + WAITING_LAPSE, true
-  end
+  for index, limit in ipairs(limits) do
+    -- The stored bucket has another rate. If its level is within the caller's burst, switch to the caller's rate.
+    if limit.rule == BUCKET and limit.own_rule == BUCKET and is_foreign(limit) and limit.ledger.owed() <= limit.size then
+      local owed, drained, starts, backlog = limit.ledger.state()
+      drained, backlog = muldiv(drained, limit.own_b, 0, limit.b), muldiv(backlog, limit.own_b, 0, limit.b)
+      renew(limit, now, owed, drained, starts, backlog)
+      limit.changed = most > 0
+    end
 
-  if outcome == PASSED then
-    cost = most
-    if most > least then
-      cost = max(least, min(most, available(ledger.owed(), limit, leaky, max(paused, latest) > now)))
+    local ledger, at, refusal = limit.ledger, now, PASSED
+    if least > 0 then at = max(from, limit.latest, (ledger.falls_to(limit.leaky and 0 or limit.size - least))) end
+    if at > now then
+      if at - clock > max_wait then refusal = paused > now and PAUSED or RATE_EXCEEDED end
+      if limit.leaky and waiting_change >= 0 then
+        local level = limit.rule == BUCKET and queued(limit.a, limit.b, now, ledger.state()) or ledger.owed()
+        if level + limit.waiting + least > limit.size then refusal = QUEUE_FULL end
+      end
     end
+    if refusal ~= PASSED and (outcome == PASSED or at > ready[refused_by]) then outcome, refused_by = refusal, index end
+    ready[index], turn = at, max(turn, at)
+    if cost > least then cost = max(least, min(cost, available(limit, ledger.owed(), now, paused))) end
   end
+  if outcome ~= PASSED then cost = 0 end
 
-  if cost > 0 then
-    -- The caller's rule replaces a foreign one only on a grant, when what that still counts fits the new limit.
-    if foreign then
-      local carried = leaky and 0 or min(ledger.owed(), limit - cost)
-      from, latest, renewed = turn, turn > now and turn or 0, true
-      ledger = open(own_rule, own_a, own_b, now, now, latest, 0, 0, 0, 0)
-      ledger.charge(carried, from, turn)
+  for index, limit in ipairs(limits) do
+    if limit.leaky and (waiting_change < 0 or waiting_change > 0 and outcome == PASSED) then
+      if outcome == PASSED then limit.waiting = max(limit.waiting + waiting_change, 0) end
+      limit.waiting_until, limit.changed = now + WAITING_LAPSE, true
     end
-    -- A lease may be spent at the very end of its life, so it is charged as of then.
-    if lease_life > 0 then
-      ledger.charge(0, now + lease_life)
-      cost = max(least, min(cost, limit - ledger.owed()))
+
+    if cost > 0 then
+      -- A call that another limit holds back comes to this one at its turn, as if after a pause.
+      local start = ready[index] < turn and turn or from
+      -- The caller's rule replaces a foreign one only on a grant, when what that still counts fits the new limit.
+      if is_foreign(limit) then
+        local carried = limit.leaky and 0 or min(limit.ledger.owed(), limit.size - cost)
+        start, limit.latest = turn, turn > now and turn or 0
+        renew(limit, now, 0, 0, 0, 0)
+        limit.ledger.charge(carried, start, turn)
+      end
+      -- A lease, which only a lone bucket gives, may be spent at the very end of its life. So it is charged as of then.
+      if lease_life > 0 then
+        limit.ledger.charge(0, now + lease_life)
+        cost = max(least, min(cost, limit.size - limit.ledger.owed()))
+      end
+      if limit.rule ~= BUCKET and turn > now then limit.latest = turn end
+      limit.changed, mark[index], mark_rest[index] = true, limit.ledger.charge(cost, start, turn)
     end
-    if own_rule ~= BUCKET and turn > now then latest = turn end
-    changed, mark, mark_rest = true, ledger.charge(cost, from, turn)
   end
 else
-  local credit, cancel, most_debt = ledger.corrections()
-  changed = true
-  if verb == CHARGE then
-    local extra, horizon = x1, x2
-    ledger.charge(max(min(extra, most_debt(limit, horizon)), 0), now, max(now, latest))
-  elseif verb == CREDIT or verb == CANCEL then
-    local amount, ledger_born, its_mark, its_rest, its_turn = x1, x2, x3, x4, x5
-    if verb == CREDIT and (ledger_born == born or rule == BUCKET) then credit(amount, its_mark) end
-    if verb == CANCEL and ledger_born == born and now < its_turn then cancel(amount, its_mark, its_rest) end
-  elseif verb == PAUSE then
-    paused = max(paused, now + x1)
-  elseif verb == RESET then
-    paused, latest, waiting = 0, 0, 0
-    ledger = open(own_rule, own_a, own_b, now, now, latest, 0, 0, 0, 0)
+  if verb == PAUSE then paused = max(paused, now + x1) end
+  if verb == RESET then paused, valid_from = 0, max(now, last_born + 1) end
+
+  for _, limit in ipairs(limits) do
+    limit.changed = true
+    if verb == CHARGE then
+      local extra, horizon = x1, x2
+      -- A state outlives its debt while the plan's other limits have some. Its rate has no say then.
+      if is_foreign(limit) and limit.ledger.owed() == 0 then renew(limit, now, 0, 0, 0, 0) end
+      local _, _, most_debt = limit.ledger.corrections()
+      limit.ledger.charge(max(min(extra, most_debt(limit.size, horizon)), 0), now, max(now, limit.latest))
+    elseif verb == CREDIT or verb == CANCEL then
+      local amount, its_turn, its_born, its_mark, its_rest = x1, x2, struct.unpack('<ddd', ARGV[1], limit.marks)
+      local credit, cancel = limit.ledger.corrections()
+      if verb == CREDIT and (its_born == limit.born or limit.rule == BUCKET) then credit(amount, its_mark) end
+      if verb == CANCEL and its_born == limit.born and now < its_turn then cancel(amount, its_mark, its_rest) end
+    elseif verb == RESET then
+      limit.latest, limit.waiting = 0, 0
+      renew(limit, now, 0, 0, 0, 0)
+    end
   end
 end

@@ -1,0 +1,69 @@
+//! A policy in the numbers that the script takes.
+
+use crate::{Algorithm, Policy, PolicyError};
+
+/// The largest parameter that the script takes. The sum of two is still exact in a Lua double.
+const LARGEST: i128 = 1 << 52;
+
+const DAY_MICROS: i128 = 86_400_000_000;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct ScriptPolicy {
+    pub leaky: bool,
+    /// The number that stands for the algorithm in the stored state.
+    pub rule: u8,
+    /// The rule's two parameters, then the limit.
+    pub numbers: [f64; 3],
+}
+
+impl ScriptPolicy {
+    pub fn new(policy: Policy) -> Result<ScriptPolicy, PolicyError> {
+        policy.validate()?;
+        let refuse = |why| Err(PolicyError::new(format!("Redis cannot hold \"{policy}\": {why}")));
+        let nanos = policy.rate().period().as_nanos().cast_signed();
+        let slots = policy.slots().unwrap_or(0).into();
+        let (rule, a, b) = match policy.algorithm() {
+            Algorithm::TokenBucket | Algorithm::LeakyBucket => {
+                let units = i128::from(policy.rate().count()) * 1000;
+                let common = gcd(units, nanos);
+                (1, units / common, nanos / common)
+            }
+            _ if nanos % 1000 != 0 => {
+                return refuse("a window's period must be a whole number of microseconds");
+            }
+            Algorithm::SlidingLog => (2, nanos / 1000, 0),
+            Algorithm::SlidingWindow => (3, nanos / 1000, slots),
+            Algorithm::FixedWindow => (4, nanos / 1000, phase(policy, nanos / 1000)),
+            Algorithm::WeightedWindow => (5, nanos / 1000, 0),
+        };
+        if a.max(b) > LARGEST {
+            return refuse("as a fraction per microsecond, its rate has a term above 2^52");
+        }
+        if i128::from(policy.limit()) > LARGEST {
+            return refuse("its burst or capacity is above 2^52");
+        }
+        Ok(ScriptPolicy {
+            leaky: policy.algorithm() == Algorithm::LeakyBucket,
+            rule,
+            numbers: [a as f64, b as f64, policy.limit() as f64],
+        })
+    }
+
+    pub fn limit(&self) -> u64 {
+        self.numbers[2] as u64
+    }
+}
+
+/// Where a fixed window of this many microseconds starts, as calendar.lua takes it.
+fn phase(policy: Policy, period: i128) -> i128 {
+    let offset = i128::from(policy.offset()) * 1_000_000;
+    if policy.is_monthly() {
+        return offset - 28 * DAY_MICROS;
+    }
+    let first_monday = if period % (7 * DAY_MICROS) == 0 { 4 * DAY_MICROS } else { 0 };
+    (first_monday + offset).rem_euclid(period)
+}
+
+fn gcd(a: i128, b: i128) -> i128 {
+    if b == 0 { a } else { gcd(b, a % b) }
+}
