@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::error::StoreError;
 use super::lease_cache::LeaseCache;
-use super::resolution::{Admission, ChargedTo};
+use super::resolution::{ChargedTo, GrantedCost};
 use super::script::{ChargeId, Verb};
 use super::state::KeyState;
 
@@ -64,8 +64,8 @@ impl RedisGrant<'_> {
 }
 
 impl RedisReservation {
-    pub(super) fn new(key: &Arc<KeyState>, admission: Admission) -> RedisReservation {
-        let Admission { cost, delay, charged_to } = admission;
+    pub(super) fn new(key: &Arc<KeyState>, granted: GrantedCost) -> RedisReservation {
+        let GrantedCost { cost, delay, charged_to } = granted;
         let grant = RedisGrant { key: Cow::Owned(key.clone()), cost, charged_to };
         RedisReservation { grant, delay }
     }

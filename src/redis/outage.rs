@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::remote::RemoteKey;
-use super::resolution::{Admission, CallMode, ChargedTo};
+use super::resolution::{CallMode, ChargedTo, GrantedCost};
 use super::script::TakeArgs;
 use super::settings::Outage;
 use crate::{Denied, Key};
@@ -13,23 +13,23 @@ pub(super) async fn decide(
     key: &RemoteKey,
     args: TakeArgs,
     mode: CallMode,
-) -> Option<Result<Admission, Denied>> {
+) -> Option<Result<GrantedCost, Denied>> {
     if key.settings.options.outage == Outage::Allow {
         let cost = args.most.min(key.settings.policy.limit());
-        return Some(Ok(Admission::new(cost, Duration::ZERO, ChargedTo::Nowhere)));
+        return Some(Ok(GrantedCost::new(cost, Duration::ZERO, ChargedTo::Nowhere)));
     }
     Some(Box::pin(fall_back(key.fallback()?, args, mode)).await)
 }
 
-async fn fall_back(key: Key<'_>, args: TakeArgs, mode: CallMode) -> Result<Admission, Denied> {
+async fn fall_back(key: Key<'_>, args: TakeArgs, mode: CallMode) -> Result<GrantedCost, Denied> {
     let TakeArgs { least, most, max_wait, .. } = args;
     let grant = match mode {
         CallMode::Wait => key.acquire_within(least, max_wait).await?,
         CallMode::Reserve if least < most => key.try_acquire_some(least..=most)?,
         CallMode::Reserve => {
             let turn = key.reserve(least, max_wait)?.into_owned();
-            return Ok(Admission::new(least, turn.delay(), ChargedTo::FallbackReservation(turn)));
+            return Ok(GrantedCost::new(least, turn.delay(), ChargedTo::FallbackReservation(turn)));
         }
     };
-    Ok(Admission::new(grant.cost(), Duration::ZERO, ChargedTo::FallbackGrant(grant.into_owned())))
+    Ok(GrantedCost::new(grant.cost(), Duration::ZERO, ChargedTo::FallbackGrant(grant.into_owned())))
 }

@@ -14,7 +14,7 @@ pub(super) enum CallMode {
 }
 
 pub(super) struct Resolution {
-    pub result: Result<Admission, AcquireError>,
+    pub result: Result<GrantedCost, AcquireError>,
     /// One for each policy if Redis answered, and otherwise none.
     #[expect(dead_code, reason = "only the layer reports them")]
     pub statuses: Vec<Status>,
@@ -26,7 +26,7 @@ pub(super) struct Resolution {
 }
 
 /// A cost that was charged, and may go ahead after `delay`.
-pub(super) struct Admission {
+pub(super) struct GrantedCost {
     pub cost: u64,
     pub delay: Duration,
     /// `None` if the cost was zero or came from a lease. The box keeps that hot case small.
@@ -42,16 +42,16 @@ pub(super) enum ChargedTo {
     Nowhere,
 }
 
-impl Admission {
-    pub fn new(cost: u64, delay: Duration, charged_to: ChargedTo) -> Admission {
-        Admission { cost, delay, charged_to: Some(Box::new(charged_to)) }
+impl GrantedCost {
+    pub fn new(cost: u64, delay: Duration, charged_to: ChargedTo) -> GrantedCost {
+        GrantedCost { cost, delay, charged_to: Some(Box::new(charged_to)) }
     }
 }
 
 impl Resolution {
     /// A result that was reached without asking Redis.
     pub fn local(cost: u64, result: Result<(), Denied>) -> Resolution {
-        let result = result.map(|()| Admission { cost, delay: Duration::ZERO, charged_to: None });
+        let result = result.map(|()| GrantedCost { cost, delay: Duration::ZERO, charged_to: None });
         Resolution::new(result.map_err(Into::into), Vec::new())
     }
 
@@ -60,11 +60,11 @@ impl Resolution {
             Ok(reply) => reply,
             Err(failure) => return Resolution::new(Err(failure.into()), Vec::new()),
         };
-        let result = turn.map(|delay| Admission::new(cost, delay, ChargedTo::Redis(charge_id)));
+        let result = turn.map(|delay| GrantedCost::new(cost, delay, ChargedTo::Redis(charge_id)));
         Resolution::new(result.map_err(Into::into), statuses)
     }
 
-    fn new(result: Result<Admission, AcquireError>, statuses: Vec<Status>) -> Resolution {
+    fn new(result: Result<GrantedCost, AcquireError>, statuses: Vec<Status>) -> Resolution {
         let failure = match &result {
             Err(AcquireError::Store(failure)) => Some(failure.clone()),
             _ => None,

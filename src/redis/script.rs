@@ -119,18 +119,29 @@ impl ScriptPlan {
         for (index, policy) in self.policies.iter().enumerate() {
             let marks = marks.get(index).copied().unwrap_or_default();
             packed.extend([policy.leaky.into(), policy.rule]);
-            packed.extend(policy.numbers.iter().chain(&marks).flat_map(|n| n.to_le_bytes()));
+            packed.extend(
+                [policy.numbers, marks]
+                    .map(|it| it.map(f64::to_le_bytes))
+                    .as_flattened()
+                    .as_flattened(),
+            );
         }
 
-        let suffixes =
-            &self.suffixes[..count + accounts + if form.without_logs { 0 } else { count }];
-        let key = |suffix: &String| [name.as_bytes(), suffix.as_bytes()].concat();
-        let keys = Vec::from_iter(suffixes.iter().map(key));
-        let (declared, undeclared) = keys.split_at(if form.asking { 1 } else { keys.len() });
+        let keys = count + accounts + if form.without_logs { 0 } else { count };
+        let declared = if form.asking { 1 } else { keys };
         let script =
             if form.with_source { ["EVAL", SOURCE] } else { ["EVALSHA", SCRIPT.get_hash()] };
-        let mut command = Cmd::with_capacity(4 + keys.len(), 256 * (count + 1));
-        command.arg(&script).arg(declared.len()).arg(declared).arg(packed).arg(undeclared);
+        let mut command = Cmd::with_capacity(4 + keys, 256 * (count + 1));
+        command.arg(&script).arg(declared);
+        let mut key = name.as_bytes().to_vec();
+        for (sent, suffix) in (1..).zip(&self.suffixes[..keys]) {
+            key.truncate(name.as_bytes().len());
+            key.extend_from_slice(suffix.as_bytes());
+            command.arg(&key);
+            if sent == declared {
+                command.arg(&packed);
+            }
+        }
         command
     }
 

@@ -3,7 +3,7 @@
 use crate::{Algorithm, Policy, PolicyError};
 
 /// The largest parameter that the script takes. The sum of two is still exact in a Lua double.
-const LARGEST: i128 = 1 << 52;
+const LARGEST: u128 = 1 << 52;
 
 const DAY_MICROS: i128 = 86_400_000_000;
 
@@ -20,32 +20,34 @@ impl ScriptPolicy {
     pub fn new(policy: Policy) -> Result<ScriptPolicy, PolicyError> {
         policy.validate()?;
         let refuse = |why| Err(PolicyError::new(format!("Redis cannot hold \"{policy}\": {why}")));
-        let nanos = policy.rate().period().as_nanos().cast_signed();
+        let nanos = policy.rate().period().as_nanos();
         let slots = policy.slots().unwrap_or(0).into();
         let (rule, a, b) = match policy.algorithm() {
             Algorithm::TokenBucket | Algorithm::LeakyBucket => {
-                let units = i128::from(policy.rate().count()) * 1000;
+                let units = u128::from(policy.rate().count()) * 1000;
                 let common = gcd(units, nanos);
                 (1, units / common, nanos / common)
             }
-            _ if nanos % 1000 != 0 => {
+            _ if !nanos.is_multiple_of(1000) => {
                 return refuse("a window's period must be a whole number of microseconds");
             }
             Algorithm::SlidingLog => (2, nanos / 1000, 0),
             Algorithm::SlidingWindow => (3, nanos / 1000, slots),
-            Algorithm::FixedWindow => (4, nanos / 1000, phase(policy, nanos / 1000)),
+            Algorithm::FixedWindow => (4, nanos / 1000, 0),
             Algorithm::WeightedWindow => (5, nanos / 1000, 0),
         };
         if a.max(b) > LARGEST {
             return refuse("as a fraction per microsecond, its rate has a term above 2^52");
         }
-        if i128::from(policy.limit()) > LARGEST {
+        if u128::from(policy.limit()) > LARGEST {
             return refuse("its burst or capacity is above 2^52");
         }
+        let is_fixed = policy.algorithm() == Algorithm::FixedWindow;
+        let b = if is_fixed { phase(policy) as f64 } else { b as f64 };
         Ok(ScriptPolicy {
             leaky: policy.algorithm() == Algorithm::LeakyBucket,
             rule,
-            numbers: [a as f64, b as f64, policy.limit() as f64],
+            numbers: [a as f64, b, policy.limit() as f64],
         })
     }
 
@@ -54,8 +56,9 @@ impl ScriptPolicy {
     }
 }
 
-/// Where a fixed window of this many microseconds starts, as calendar.lua takes it.
-fn phase(policy: Policy, period: i128) -> i128 {
+/// Where a fixed window starts, in microseconds, as calendar.lua takes it.
+fn phase(policy: Policy) -> i128 {
+    let period = policy.rate().period().as_micros().cast_signed();
     let offset = i128::from(policy.offset()) * 1_000_000;
     if policy.is_monthly() {
         return offset - 28 * DAY_MICROS;
@@ -64,6 +67,6 @@ fn phase(policy: Policy, period: i128) -> i128 {
     (first_monday + offset).rem_euclid(period)
 }
 
-fn gcd(a: i128, b: i128) -> i128 {
+fn gcd(a: u128, b: u128) -> u128 {
     if b == 0 { a } else { gcd(b, a % b) }
 }

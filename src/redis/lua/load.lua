@@ -66,5 +66,7 @@ for index = 1, count do
     leaky = leaky == 1, own_rule = own_rule, own_a = own_a, own_b = own_b, size = size, marks = marks,
     rule = rule, a = a, b = b, born = born, latest = latest, log = log, ledger = ledger, changed = changed,
     waiting = waiting_until > now and waiting or 0, waiting_until = waiting_until,
+    -- The verbs fill these in: when it has room for the call, and the mark of its booking.
+    ready = now, mark = 0, mark_rest = 0,
   }
 end

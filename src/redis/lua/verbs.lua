@@ -22,15 +22,14 @@ local function renew(limit, now, s1, s2, s3, s4)
 end
 
 local outcome, refused_by, turn, cost = PASSED, 1, now, 0
--- For each limit, the time from which it has room; then, once it is charged, the two parts of its mark.
-local ready, mark, mark_rest = {}, {}, {}
 
 if verb == TAKE then
   local least, most, max_wait, waiting_change, lease_life = x1, x2, x3, x4, x5
   local from = max(now, paused)
   cost = most
 
-  for index, limit in ipairs(limits) do
+  for index = 1, count do
+    local limit = limits[index]
     -- The stored bucket has another rate. If its level is within the caller's burst, switch to the caller's rate.
     if limit.rule == BUCKET and limit.own_rule == BUCKET and is_foreign(limit) and limit.ledger.owed() <= limit.size then
       local owed, drained, starts, backlog = limit.ledger.state()
@@ -48,13 +47,14 @@ if verb == TAKE then
         if level + limit.waiting + least > limit.size then refusal = QUEUE_FULL end
       end
     end
-    if refusal ~= PASSED and (outcome == PASSED or at > ready[refused_by]) then outcome, refused_by = refusal, index end
-    ready[index], turn = at, max(turn, at)
+    if refusal ~= PASSED and (outcome == PASSED or at > limits[refused_by].ready) then outcome, refused_by = refusal, index end
+    limit.ready, turn = at, max(turn, at)
     if cost > least then cost = max(least, min(cost, available(limit, ledger.owed(), now, paused))) end
   end
   if outcome ~= PASSED then cost = 0 end
 
-  for index, limit in ipairs(limits) do
+  for index = 1, count do
+    local limit = limits[index]
     if limit.leaky and (waiting_change < 0 or waiting_change > 0 and outcome == PASSED) then
       if outcome == PASSED then limit.waiting = max(limit.waiting + waiting_change, 0) end
       limit.waiting_until, limit.changed = now + WAITING_LAPSE, true
@@ -62,7 +62,7 @@ if verb == TAKE then
 
     if cost > 0 then
       -- A call that another limit holds back comes to this one at its turn, as if after a pause.
-      local start = ready[index] < turn and turn or from
+      local start = limit.ready < turn and turn or from
       -- The caller's rule replaces a foreign one only on a grant, when what that still counts fits the new limit.
       if is_foreign(limit) then
         local carried = limit.leaky and 0 or min(limit.ledger.owed(), limit.size - cost)
@@ -76,14 +76,15 @@ if verb == TAKE then
         cost = max(least, min(cost, limit.size - limit.ledger.owed()))
       end
       if limit.rule ~= BUCKET and turn > now then limit.latest = turn end
-      limit.changed, mark[index], mark_rest[index] = true, limit.ledger.charge(cost, start, turn)
+      limit.changed, limit.mark, limit.mark_rest = true, limit.ledger.charge(cost, start, turn)
     end
   end
 else
   if verb == PAUSE then paused = max(paused, now + x1) end
   if verb == RESET then paused, valid_from = 0, max(now, last_born + 1) end
 
-  for _, limit in ipairs(limits) do
+  for index = 1, count do
+    local limit = limits[index]
     limit.changed = true
     if verb == CHARGE then
       local extra, horizon = x1, x2
