@@ -3,7 +3,7 @@
 use ratesluice::redis::RedisStore;
 
 use crate::rig::{PATIENCE, caught_up, eventually, five_a_day, passes, recovers};
-use crate::server::Server;
+use crate::server::{Server, connect};
 
 struct Watched {
     primary: Server,
@@ -64,7 +64,10 @@ async fn a_planned_failover_is_followed_while_the_old_primary_still_answers() {
     // The sentinel cannot demote it now, so no call there will fail.
     primary.run(("ACL", "SETUSER", "default", "-slaveof", "-replicaof"));
     sentinel.run(("SENTINEL", "FAILOVER", "Main-1"));
-    let is_used = || replica.query::<String>(("INFO", "commandstats")).contains("cmdstat_eval");
+    // The promotion closes every connection to the replica, the test's too.
+    let stats =
+        || redis::cmd("INFO").arg("commandstats").query::<String>(&mut connect(replica.port)?);
+    let is_used = || stats().is_ok_and(|stats| stats.contains("cmdstat_eval"));
     eventually("it moves", async || limiter.status().await.is_ok() && is_used()).await;
 
     sentinel.stop();

@@ -118,14 +118,18 @@ fn spawn(port: u16, options: &[String], directory: &TempDir) -> Option<Child> {
         .spawn()
         .unwrap_or_else(|error| panic!("cannot run {program}: {error}"));
     let (began, id) = (Instant::now(), process.id());
-    // The file is written once the port is the server's own.
+    // Redis writes the file once the port is its own. Valkey writes it sooner, so the process is checked too.
     let listens = || {
         std::fs::read_to_string(directory.path().join("pid"))
             .is_ok_and(|pid| pid.trim() == id.to_string())
     };
     let info = || redis::cmd("INFO").query::<InfoDict>(&mut connect(port)?);
     while process.try_wait().unwrap().is_none() {
-        if listens() && info().is_ok_and(|info| info.get("loading") != Some(1)) {
+        if listens()
+            && info().is_ok_and(|info| {
+                info.get("loading") != Some(1) && info.get("process_id") == Some(id)
+            })
+        {
             return Some(process);
         }
         if began.elapsed() > Duration::from_secs(60) {
