@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::verdict::SettleFn;
+use super::answer::SettleFn;
 use crate::sync::{Mutex, lock};
 
 /// Lets a handler replace its request's estimated cost by the actual one.
@@ -22,11 +22,11 @@ use crate::sync::{Mutex, lock};
 /// }
 /// ```
 #[derive(Clone)]
-pub struct RequestGrant(Arc<Mutex<Option<SettleFn>>>);
+pub struct RequestGrant(Arc<Mutex<Vec<SettleFn>>>);
 
 impl RequestGrant {
-    pub(super) fn new(settle: Option<SettleFn>) -> RequestGrant {
-        RequestGrant(Arc::new(Mutex::new(settle)))
+    pub(super) fn new(settles: Vec<SettleFn>) -> RequestGrant {
+        RequestGrant(Arc::new(Mutex::new(settles)))
     }
 
     /// Settles the request at `actual` in each of the layer's limits, as
@@ -35,10 +35,8 @@ impl RequestGrant {
     /// Only the first call counts, among all clones. It does nothing for a request that was not
     /// charged: an exempt one, or one that a dry run would have refused.
     pub fn settle(&self, actual: u64) {
-        let unsettled = lock(&self.0).take();
-        if let Some(settle) = unsettled {
-            settle(actual);
-        }
+        let unsettled = std::mem::take(&mut *lock(&self.0));
+        unsettled.into_iter().for_each(|settle| settle(actual));
     }
 }
 

@@ -7,13 +7,15 @@ use std::net::IpAddr;
 
 use http::{HeaderMap, HeaderName};
 
+use crate::stable_key::{Identify, Identity};
+
 /// The key that a request is counted under.
 ///
-/// It hashes as the value that it holds. So `keyed.key(&address)`, `keyed.key("text")` and
-/// `keyed.key(&number)` reach the state that the layer uses, to pause a client or to give it a
-/// policy of its own.
+/// A [`Keyed`](crate::Keyed) gets it as a value of its [own key type](super::LayerKey). So
+/// `keyed.key(..)` reaches the state that the layer uses, to pause a client or to give it a policy
+/// of its own.
 ///
-/// It also displays as that value, or as `unknown`. Text is shown in full, even an API key.
+/// It displays as the value that it holds, or as `all` or `unknown`. Text is shown in full, even an API key.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum RequestKey<'a> {
@@ -23,7 +25,9 @@ pub enum RequestKey<'a> {
     Text(Cow<'a, str>),
     /// A number, such as an account's.
     Number(u64),
-    /// The one key shared by all requests that have neither a key nor an address.
+    /// The one key of a rule that limits all requests together.
+    All,
+    /// A request that has neither a key nor an address.
     Unknown,
 }
 
@@ -34,16 +38,42 @@ impl<'a> RequestKey<'a> {
             RequestKey::Address(address) => RequestKey::Address(address),
             RequestKey::Text(text) => RequestKey::Text(Cow::Owned(text.into_owned())),
             RequestKey::Number(number) => RequestKey::Number(number),
+            RequestKey::All => RequestKey::All,
             RequestKey::Unknown => RequestKey::Unknown,
         }
     }
 
-    /// A repeated header gives no key. The application might read one copy and the layer another,
-    /// and a client could then escape its limit by varying the copy that is counted.
+    /// The same key, with its text borrowed.
+    pub(super) fn borrowed(&self) -> RequestKey<'_> {
+        match self {
+            RequestKey::Text(text) => text.as_ref().into(),
+            other => other.clone(),
+        }
+    }
+
     pub(super) fn from_header(headers: &'a HeaderMap, name: &HeaderName) -> Option<RequestKey<'a>> {
-        let mut lines = headers.get_all(name).iter();
-        let text = str::from_utf8(lines.next()?.as_bytes().trim_ascii()).ok()?;
-        (!text.is_empty() && lines.next().is_none()).then(|| text.into())
+        Some(str::from_utf8(only_value(headers, name)?).ok()?.into())
+    }
+}
+
+/// A repeated header has no value. The application might read one copy and the layer another,
+/// and a client could then escape its limit by varying the copy that is counted.
+pub(super) fn only_value<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<&'a [u8]> {
+    let mut lines = headers.get_all(name).iter();
+    let value = lines.next()?.as_bytes().trim_ascii();
+    (!value.is_empty() && lines.next().is_none()).then_some(value)
+}
+
+impl Identify for RequestKey<'_> {
+    #[inline]
+    fn identity(&self) -> Identity<'_> {
+        match self {
+            RequestKey::Address(address) => address.identity(),
+            RequestKey::Text(text) => text.identity(),
+            RequestKey::Number(number) => number.identity(),
+            RequestKey::All => Identity::Encoded(b"%w".into()),
+            RequestKey::Unknown => Identity::Encoded(b"%u".into()),
+        }
     }
 }
 
@@ -55,7 +85,7 @@ impl Hash for RequestKey<'_> {
             RequestKey::Text(text) => text.hash(state),
             RequestKey::Number(number) => number.hash(state),
             // Every other key writes something, even the empty text.
-            RequestKey::Unknown => {}
+            RequestKey::All | RequestKey::Unknown => {}
         }
     }
 }
@@ -66,6 +96,7 @@ impl fmt::Display for RequestKey<'_> {
             RequestKey::Address(address) => address.fmt(f),
             RequestKey::Text(text) => text.fmt(f),
             RequestKey::Number(number) => number.fmt(f),
+            RequestKey::All => f.pad("all"),
             RequestKey::Unknown => f.pad("unknown"),
         }
     }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::net::IpAddr;
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,8 +10,14 @@ use http::{Extensions, HeaderName, Response};
 use ipnet::IpNet;
 use tower_layer::Layer;
 
-use super::options::LayerOptions;
-use super::{Decision, EmptyBody, RateLimit, RateLimitHeaders, RequestHead, RequestKey, Store};
+use super::builder::RuleBuilder;
+use super::forwarding::ClientHeader;
+use super::options::{LayerOptions, LayerRules};
+use super::rule::KeySource;
+use super::settings::CommonSettings;
+use super::{
+    Decision, EmptyBody, RateLimit, RateLimitHeaders, RequestHead, RequestKey, RuleSet, Store,
+};
 
 /// Limits the requests that reach an HTTP or gRPC service.
 ///
@@ -41,24 +48,79 @@ impl RateLimitLayer {
     /// Limits all requests together by a [`Limiter`](crate::Limiter), or each client address by a
     /// [`Keyed`](crate::Keyed).
     ///
-    /// The peer's address is taken from the request's extensions: axum's
-    /// `ConnectInfo<SocketAddr>`, tonic's `TcpConnectInfo` (with the `tonic` feature), or a plain
-    /// `SocketAddr`. Requests that have none share one key.
+    /// The peer's address is taken from the request's extensions: axum's `ConnectInfo<SocketAddr>`
+    /// or `MockConnectInfo`, tonic's `TcpConnectInfo` (with the `tonic` feature), or a plain
+    /// `SocketAddr`. A request that needs one and has none gets a 500.
     pub fn new(store: impl Into<Store>) -> RateLimitLayer {
-        RateLimitLayer { options: LayerOptions::new(store.into()), responder: EmptyBody }
+        let builder = RuleBuilder::new(store.into());
+        let rules = LayerRules::One { rule: builder.build(), builder, settings: Arc::default() };
+        RateLimitLayer { options: LayerOptions::new(rules), responder: EmptyBody }
+    }
+
+    /// Applies a set of rules, and follows each [reload](RuleSet::reload) of it.
+    ///
+    /// Such a layer takes [`exempt`](Self::exempt), [`peer_address`](Self::peer_address),
+    /// [`on_decision`](Self::on_decision), [`on_refusal`](Self::on_refusal) and
+    /// [`settleable`](Self::settleable). The other options belong in the rules, and their methods panic.
+    pub fn rules(set: RuleSet) -> RateLimitLayer {
+        RateLimitLayer { options: LayerOptions::new(LayerRules::Set(set)), responder: EmptyBody }
     }
 }
 
 impl<R> RateLimitLayer<R> {
-    /// Adds a limit on all requests together, on top of the one for each key. A request must pass
-    /// both, and is charged to neither if it does not.
-    ///
-    /// # Panics
-    ///
-    /// If the layer has a global limit from an earlier call.
-    pub fn and_global(mut self, store: impl Into<Store>) -> Self {
-        self.options.limits.stack(store.into());
+    /// `field` is what a rules file has in place of the method that calls this.
+    #[track_caller]
+    fn edit(
+        mut self,
+        field: &str,
+        edit: impl FnOnce(&mut RuleBuilder, &mut CommonSettings),
+    ) -> Self {
+        let LayerRules::One { builder, rule, settings } = &mut self.options.rules else {
+            panic!("this layer follows a RuleSet, so set `{field}` in its rules instead");
+        };
+        edit(builder, Arc::make_mut(settings));
+        *rule = builder.build();
         self
+    }
+
+    #[track_caller]
+    fn key_source(self, key: KeySource) -> Self {
+        self.edit("key", |rule, _| {
+            assert!(
+                rule.stores.iter().any(Store::is_keyed),
+                "a single limiter is one allowance for all requests, and would ignore the key: \
+                 give the layer a `Keyed` or a `RedisKeyed`"
+            );
+            rule.key = key;
+        })
+    }
+
+    /// Adds another limit, for each key or for all requests together. A request must pass every
+    /// limit of the layer, and is charged to none if it does not.
+    ///
+    /// ```
+    /// # use std::net::IpAddr;
+    /// # use ratesluice::{Keyed, tower::RateLimitLayer};
+    /// let layer = RateLimitLayer::new(Keyed::<IpAddr>::new("5/s".parse()?))
+    ///     .and(Keyed::<IpAddr>::new("1000/day".parse()?));
+    /// # Ok::<(), ratesluice::PolicyError>(())
+    /// ```
+    #[track_caller]
+    pub fn and(self, store: impl Into<Store>) -> Self {
+        self.edit("limit", |rule, _| rule.stores.push(store.into()))
+    }
+
+    /// Adds a limit on all requests together. It is [`and`](Self::and), named for its use with a
+    /// [`Limiter`](crate::Limiter).
+    #[track_caller]
+    pub fn and_global(self, store: impl Into<Store>) -> Self {
+        self.and(store)
+    }
+
+    /// Names the layer's rule in decisions, metrics and headers, instead of `default`.
+    #[track_caller]
+    pub fn name(self, name: impl Into<String>) -> Self {
+        self.edit("name", |rule, _| rule.name = name.into())
     }
 
     /// Takes the key from a closure. Where that returns `None`, the key is the client's address.
@@ -73,12 +135,16 @@ impl<R> RateLimitLayer<R> {
     ///     .key(|request| Some(request.extensions().get::<AccountId>()?.0.into()));
     /// # Ok::<(), ratesluice::PolicyError>(())
     /// ```
-    pub fn key<F>(mut self, key: F) -> Self
+    ///
+    /// # Panics
+    ///
+    /// If none of the layer's limits so far is for each key.
+    #[track_caller]
+    pub fn key<F>(self, key: F) -> Self
     where
         F: for<'a> Fn(RequestHead<'a>) -> Option<RequestKey<'a>> + Send + Sync + 'static,
     {
-        self.options.key = Some(Arc::new(key));
-        self
+        self.key_source(KeySource::Closure(Arc::new(key)))
     }
 
     /// Takes the key from a header. Where that is missing, empty, repeated or not UTF-8, the key
@@ -86,17 +152,56 @@ impl<R> RateLimitLayer<R> {
     ///
     /// A client can write any value, and each value has an allowance of its own: put
     /// authentication in front of this layer.
+    ///
+    /// # Panics
+    ///
+    /// If none of the layer's limits so far is for each key.
+    #[track_caller]
     pub fn key_header(self, name: HeaderName) -> Self {
-        self.key(move |request| RequestKey::from_header(request.headers(), &name))
+        self.key_source(KeySource::Header(name))
     }
 
-    /// Trusts `X-Forwarded-For` from the proxies in `network`. Call it once for each network.
+    /// Believes the proxies in `network` when they name the client. Call it once for each network.
     ///
-    /// If the peer is a trusted proxy, the client is the rightmost entry that is not one. If an
-    /// entry on the way there cannot be read, the client is the peer.
-    pub fn trust_proxy(mut self, network: IpNet) -> Self {
-        self.options.resolver.trust(network);
-        self
+    /// If the peer is a trusted proxy, the client is the rightmost entry of `X-Forwarded-For` that is
+    /// not one. If an entry on the way there cannot be read, the client is the peer.
+    #[track_caller]
+    pub fn trust_proxy(self, network: IpNet) -> Self {
+        self.edit("client.trust", |_, settings| settings.resolver.proxies.push(network.into()))
+    }
+
+    /// Believes a proxy on a Unix socket, which is any peer that has no IP address. So a TCP listener
+    /// that serves the same layer must record its peers.
+    #[track_caller]
+    pub fn trust_unix_socket(self) -> Self {
+        self.edit("client.trust", |_, settings| settings.resolver.trusts_unix = true)
+    }
+
+    /// Names the header in which trusted proxies give the client, instead of `X-Forwarded-For`.
+    /// `Forwarded` is read as RFC 7239 has it. Any other must hold one address.
+    ///
+    /// ```
+    /// # use ratesluice::{Keyed, tower::RateLimitLayer};
+    /// let layer = RateLimitLayer::new(Keyed::<std::net::IpAddr>::new("30/min".parse()?))
+    ///     .trust_proxy("10.0.0.0/8".parse()?)
+    ///     .client_header("x-real-ip".parse()?);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[track_caller]
+    pub fn client_header(self, name: HeaderName) -> Self {
+        self.edit("client.header", |_, settings| settings.resolver.header = ClientHeader::new(name))
+    }
+
+    /// Takes the client to be entry number `hops` from the right of a trusted proxy's list, instead of
+    /// the first that is not trusted. A proxy that appends its own address needs 2.
+    ///
+    /// # Panics
+    ///
+    /// If `hops` is 0.
+    #[track_caller]
+    pub fn proxy_hops(self, hops: usize) -> Self {
+        let hops = NonZeroUsize::new(hops).expect("hops count from 1, the rightmost entry");
+        self.edit("client.hops", |_, settings| settings.resolver.hops = Some(hops))
     }
 
     /// Counts IPv6 clients by their first `bits` bits, instead of 64.
@@ -104,9 +209,10 @@ impl<R> RateLimitLayer<R> {
     /// # Panics
     ///
     /// If `bits` is above 128.
-    pub fn ipv6_prefix(mut self, bits: u8) -> Self {
-        self.options.resolver.set_ipv6_prefix(bits);
-        self
+    #[track_caller]
+    pub fn ipv6_prefix(self, bits: u8) -> Self {
+        assert!(bits <= 128, "an IPv6 prefix has at most 128 bits, not {bits}");
+        self.edit("client.ipv6_prefix", |_, settings| settings.resolver.ipv6_prefix = bits)
     }
 
     /// Finds the peer's address with a closure, for a server that records it in a type of its own.
@@ -114,14 +220,14 @@ impl<R> RateLimitLayer<R> {
     where
         F: Fn(&Extensions) -> Option<IpAddr> + Send + Sync + 'static,
     {
-        self.options.resolver.find_peer = Some(Arc::new(find));
+        self.options.find_peer = Some(Arc::new(find));
         self
     }
 
     /// Takes each request's cost from a closure, instead of 1.
-    pub fn cost(mut self, cost: impl Fn(RequestHead<'_>) -> u64 + Send + Sync + 'static) -> Self {
-        self.options.cost = Some(Arc::new(cost));
-        self
+    #[track_caller]
+    pub fn cost(self, cost: impl Fn(RequestHead<'_>) -> u64 + Send + Sync + 'static) -> Self {
+        self.edit("costs", |rule, _| rule.cost = Some(Arc::new(cost)))
     }
 
     /// Lets the requests for which `test` is true through, with no charge. Exemptions add up.
@@ -140,15 +246,15 @@ impl<R> RateLimitLayer<R> {
     ///
     /// Without this, a leaky bucket queues as much as its capacity holds, and every other policy
     /// refuses at once. `Duration::ZERO` makes a leaky bucket refuse too.
-    pub fn max_wait(mut self, max_wait: Duration) -> Self {
-        self.options.limits.max_wait = Some(max_wait);
-        self
+    #[track_caller]
+    pub fn max_wait(self, max_wait: Duration) -> Self {
+        self.edit("max_wait", |rule, _| rule.max_wait = Some(max_wait))
     }
 
-    /// Adds rate-limit headers to responses. Of two limits, they describe the one with less left.
-    pub fn headers(mut self, style: RateLimitHeaders) -> Self {
-        self.options.headers = Some(style);
-        self
+    /// Adds rate-limit headers to responses.
+    #[track_caller]
+    pub fn headers(self, style: RateLimitHeaders) -> Self {
+        self.edit("headers", |_, settings| settings.headers = Some(style))
     }
 
     /// Calls `hook` with each decision, before the request goes on or is refused. Hooks add up.
@@ -168,9 +274,9 @@ impl<R> RateLimitLayer<R> {
 
     /// If `enabled`, decides, charges and [reports](Self::on_decision) as usual, but lets every
     /// request through with no wait and no rate-limit headers.
-    pub fn dry_run(mut self, enabled: bool) -> Self {
-        self.options.dry_run = enabled;
-        self
+    #[track_caller]
+    pub fn dry_run(self, enabled: bool) -> Self {
+        self.edit("dry_run", |rule, _| rule.dry_run = enabled)
     }
 
     /// Gives each handler a [`RequestGrant`](super::RequestGrant). This allocates for each request.

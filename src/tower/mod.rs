@@ -16,38 +16,73 @@
 //! # Ok(()) }
 //! ```
 //!
+//! A [`RuleSet`] gives the layer the limits of a whole API, from one file that can be reloaded.
+//!
 //! [`Paced`] is for clients: it waits for its turn before it sends, whatever the request type.
 
-// Each file imports only from those above it.
+// Each group imports only from itself and those above it.
+
+// A request, and whose it is.
 mod address;
-mod headers;
+mod caller;
+mod forwarding;
+mod ip;
 mod key;
 mod request;
 
-mod decision;
-mod refusal;
-pub(crate) mod verdict;
+// Where limits are kept.
+pub(crate) mod answer;
+mod key_table;
+pub(crate) mod remote;
+mod store;
 
-mod grant;
-mod in_process;
-pub(crate) mod store;
-
+// One rule.
+mod builder;
+mod headers;
 mod limits;
+#[cfg(feature = "metrics")]
+mod metrics;
+mod rule;
+mod settings;
+
+// A set of rules.
+mod compile;
+mod config;
+mod error;
+mod paths;
+mod rule_set;
+mod snapshot;
+mod table;
+
+// Deciding, and what follows from it.
+mod admission;
+mod decision;
+mod grant;
+mod refusal;
+mod report;
+mod verdict;
+
+// The services.
+mod layer;
 mod options;
+mod paced;
 mod service;
 
-mod layer;
-mod paced;
-
-pub use decision::{Decision, Outcome};
+pub use answer::Outcome;
+pub use caller::Caller;
+pub use config::{ClientConfig, RuleConfig, RuleEntry};
+pub use decision::Decision;
+pub use error::RuleError;
 pub use grant::RequestGrant;
 pub use headers::RateLimitHeaders;
 #[doc(no_inline)]
 pub use ipnet::IpNet;
 pub use key::RequestKey;
+pub use key_table::LayerKey;
 pub use layer::RateLimitLayer;
 pub use paced::{Paced, PacedFuture};
 pub use refusal::{EmptyBody, Respond};
 pub use request::RequestHead;
+pub use rule_set::RuleSet;
 pub use service::{RateLimit, RateLimitFuture};
 pub use store::Store;

@@ -1,183 +1,235 @@
-//! A layer's options, and how they apply: what a request must pay, and what then becomes of it.
+//! A layer's rules and hooks, and the way of a request through them.
 
 use std::fmt;
+use std::pin::Pin;
 use std::sync::Arc;
 
-use http::{Request, Response};
+use http::{HeaderMap, Request, Response};
 
-use super::address::{AddressResolver, peer};
-use super::headers::{HeaderFigures, RateLimitHeaders};
-use super::limits::LayerLimits;
+use super::admission::{self, Wanted};
+use super::builder::RuleBuilder;
+use super::headers::{LimitState, RateLimitHeaders};
+use super::limits::Charge;
 use super::refusal::{Respond, standard_response};
-use super::verdict::{FastResult, MaybeVerdict, Query, Verdict};
-use super::{Decision, Outcome, RequestGrant, RequestHead, RequestKey, Store};
-use crate::Denied;
+use super::report::report;
+use super::request::PeerFn;
+use super::rule::{LayerRule, RequestFn};
+use super::settings::CommonSettings;
+use super::verdict::Verdict;
+use super::{Decision, RequestGrant, RequestHead, RequestKey, RuleSet};
 
-type KeyFn = dyn for<'a> Fn(RequestHead<'a>) -> Option<RequestKey<'a>> + Send + Sync;
-type RequestFn<T> = dyn Fn(RequestHead<'_>) -> T + Send + Sync;
 type DecisionHook = dyn Fn(&Decision<'_>) + Send + Sync;
 
 /// All of a layer's options but its responder, whose type is a parameter of the layer.
 #[derive(Clone)]
 pub(super) struct LayerOptions {
-    pub limits: LayerLimits,
-    pub resolver: AddressResolver,
-    pub key: Option<Arc<KeyFn>>,
-    pub cost: Option<Arc<RequestFn<u64>>>,
+    pub rules: LayerRules,
+    pub find_peer: Option<Arc<PeerFn>>,
     pub exempt: Option<Arc<RequestFn<bool>>>,
     pub hook: Option<Arc<DecisionHook>>,
-    pub headers: Option<RateLimitHeaders>,
-    pub dry_run: bool,
     pub settleable: bool,
 }
 
-/// What a request is asked to pay, and from whose allowance.
-pub(super) struct RequestCharge<'a> {
-    key: RequestKey<'a>,
-    /// `None` if the request is exempt.
-    cost: Option<u64>,
+#[derive(Clone)]
+#[expect(clippy::large_enum_variant, reason = "a box would put a load on the hot path")]
+pub(super) enum LayerRules {
+    /// `rule` is what `builder` builds.
+    One {
+        builder: RuleBuilder,
+        rule: LayerRule,
+        settings: Arc<CommonSettings>,
+    },
+    Set(RuleSet),
 }
 
-impl RequestCharge<'_> {
-    pub fn into_owned(self) -> RequestCharge<'static> {
-        RequestCharge { key: self.key.into_owned(), cost: self.cost }
+/// What becomes of a request. The rare parts are boxed to keep the common case small.
+pub(super) enum NextStep<Response> {
+    Pass(Option<Box<Additions>>),
+    Refuse(Box<Response>),
+    Wait(PendingVerdict),
+}
+
+/// What an admitted request takes with it.
+pub(super) struct Additions {
+    pub grant: Option<RequestGrant>,
+    headers: Option<(RateLimitHeaders, Vec<LimitState>)>,
+}
+
+impl Additions {
+    pub fn write_headers(&self, to: &mut HeaderMap) {
+        if let Some((style, limits)) = &self.headers {
+            style.write(limits, to);
+        }
     }
 }
 
-/// What becomes of a request. The rare parts are boxed to keep the common future small.
-pub(super) enum NextStep<Response> {
-    Pass { figures: Option<Box<HeaderFigures>>, grant: Option<RequestGrant> },
-    Refuse(Box<Response>),
+/// The future is dropped if the client disconnects, which costs the client nothing.
+pub(super) type PendingVerdict = Pin<Box<dyn Future<Output = LateVerdict> + Send>>;
+
+/// A verdict, with the rules as they were when its request came.
+pub(super) struct LateVerdict {
+    settings: Arc<CommonSettings>,
+    charges: Vec<Charge<'static>>,
+    verdict: Verdict,
 }
 
 impl LayerOptions {
-    pub fn new(store: Store) -> LayerOptions {
-        LayerOptions {
-            limits: LayerLimits::new(store),
-            resolver: AddressResolver::new(),
-            key: None,
-            cost: None,
-            exempt: None,
-            hook: None,
-            headers: None,
-            dry_run: false,
-            settleable: false,
-        }
+    pub fn new(rules: LayerRules) -> LayerOptions {
+        LayerOptions { rules, find_peer: None, exempt: None, hook: None, settleable: false }
     }
 
-    /// The fastest path: a cost of 1 by address, if the layer has no closure. If it lent the
-    /// request to a user's closure, the compiler would copy the request once more.
-    #[inline]
-    pub fn try_default<B>(&self, request: &Request<B>) -> FastResult {
-        let store = self.fast_store()?.as_in_process().filter(|_| !self.has_closures())?;
-        store.try_acquire_one(|| {
-            let client =
-                self.resolver.client_behind(peer(request.extensions())?, request.headers());
-            Some(self.resolver.network_of(client))
-        })
-    }
-
-    /// The fast path for any key and cost. It calls the hook only if the request passes.
-    #[inline]
-    pub fn try_charge(&self, request: RequestHead<'_>, charge: &RequestCharge<'_>) -> FastResult {
-        let tried = self.fast_store()?.try_fast(&charge.key, charge.cost?)?;
-        if let (Ok(()), Some(hook)) = (tried, &self.hook) {
-            hook(&self.decision(request, charge, &Outcome::Admitted.into()));
-        }
-        Some(tried)
-    }
-
-    /// The layer's only store, unless an admitted request also needs a status or a grant from it.
-    #[inline]
-    fn fast_store(&self) -> Option<&Store> {
-        self.limits.only_store().filter(|_| self.headers.is_none() && !self.settleable)
-    }
-
-    #[inline]
-    fn has_closures(&self) -> bool {
-        self.resolver.find_peer.is_some()
-            || self.key.is_some()
-            || self.cost.is_some()
-            || self.exempt.is_some()
-            || self.hook.is_some()
-    }
-
-    #[inline]
-    pub fn charge<'a>(&self, request: RequestHead<'a>) -> RequestCharge<'a> {
-        let exempt = self.exempt.as_ref().is_some_and(|exempt| exempt(request));
-        let cost = (!exempt).then(|| self.cost.as_ref().map_or(1, |cost| cost(request)));
-        if let Some(key) = self.key.as_ref().and_then(|key| key(request)) {
-            return RequestCharge { key, cost };
-        }
-        let client = self.resolver.client(request.extensions(), request.headers());
-        let network = |client| RequestKey::Address(self.resolver.network_of(client).to_ip());
-        RequestCharge { key: client.map_or(RequestKey::Unknown, network), cost }
-    }
-
-    #[inline]
-    fn decision<'a>(
+    #[inline(always)]
+    pub fn admit<ReqBody, B>(
         &self,
-        request: RequestHead<'a>,
-        charge: &'a RequestCharge<'_>,
-        verdict: &'a Verdict,
-    ) -> Decision<'a> {
-        Decision {
-            request,
-            key: &charge.key,
-            cost: charge.cost.unwrap_or(0),
-            outcome: verdict.outcome,
-            store_failure: verdict.failure.as_deref(),
-            dry_run: self.dry_run,
-        }
-    }
-
-    /// `refused` is the fast path's refusal, if that was tried.
-    pub fn decide(&self, charge: &RequestCharge<'_>, refused: Option<Denied>) -> MaybeVerdict {
-        let Some(cost) = charge.cost else { return MaybeVerdict::Ready(Outcome::Exempt.into()) };
-        let (dry_run, wants_settle) = (self.dry_run, self.settleable);
-        let wants_status = self.headers.is_some() && !dry_run;
-        let query = |max_wait| Query { cost, max_wait, dry_run, wants_status, wants_settle };
-        self.limits.decide(&charge.key, query, refused)
-    }
-
-    /// Reports the verdict to the hook, and builds the response if it is a refusal.
-    pub fn conclude<B>(
-        &self,
+        request: &Request<ReqBody>,
         responder: &impl Respond<B>,
-        request: RequestHead<'_>,
-        charge: &RequestCharge<'_>,
-        verdict: Verdict,
     ) -> NextStep<Response<B>> {
-        let decision = || self.decision(request, charge, &verdict);
-        if let Some(hook) = &self.hook {
-            hook(&decision());
-        }
-
-        let denied = if let Outcome::Refused(why) = verdict.outcome { Some(why) } else { None };
-        let figures = |(style, (policy, status))| HeaderFigures { style, policy, status, denied };
-        let figures = self.headers.zip(verdict.status).map(figures);
-        match verdict.outcome {
-            Outcome::Refused(_) | Outcome::StoreFailed if !self.dry_run => {
-                let mut standard = standard_response(request, denied);
-                if let Some(figures) = figures {
-                    figures.write(standard.headers_mut());
+        match &self.rules {
+            LayerRules::One { rule, settings, .. } => {
+                let head = &self.head(request, settings);
+                if self.is_exempt(head) {
+                    return self.pass_exempt(head, rule.key(head), rule.limits.dry_run);
                 }
-                NextStep::Refuse(Box::new(responder.respond(&decision(), standard)))
+                self.decide(head, settings, &[rule.charge(head)], responder)
             }
-            _ => NextStep::Pass {
-                figures: figures.map(Box::new),
-                grant: self.settleable.then(|| RequestGrant::new(verdict.settle)),
-            },
+            LayerRules::Set(set) => self.admit_by_set(set, request, responder),
         }
     }
+
+    #[inline(never)]
+    fn admit_by_set<ReqBody, B>(
+        &self,
+        set: &RuleSet,
+        request: &Request<ReqBody>,
+        responder: &impl Respond<B>,
+    ) -> NextStep<Response<B>> {
+        let table = set.table();
+        let head = &self.head(request, &table.settings);
+        let charges = if self.is_exempt(head) { Default::default() } else { table.charges(head) };
+        if charges.is_empty() {
+            return self.pass_exempt(head, head.client_address().map(RequestKey::from), false);
+        }
+        self.decide(head, &table.settings, &charges, responder)
+    }
+
+    /// Goes on from a [`NextStep::Wait`].
+    pub fn resume<ReqBody, B>(
+        &self,
+        request: &Request<ReqBody>,
+        responder: &impl Respond<B>,
+        late: LateVerdict,
+    ) -> NextStep<Response<B>> {
+        let LateVerdict { settings, charges, mut verdict } = late;
+        self.conclude(&self.head(request, &settings), &settings, &charges, &mut verdict, responder)
+    }
+
+    #[inline(always)]
+    fn head<'a, B>(
+        &'a self,
+        request: &'a Request<B>,
+        settings: &'a CommonSettings,
+    ) -> RequestHead<'a> {
+        RequestHead::new(request, &settings.resolver, self.find_peer.as_deref())
+    }
+
+    #[inline(always)]
+    fn is_exempt(&self, request: &RequestHead<'_>) -> bool {
+        self.exempt.as_ref().is_some_and(|exempt| exempt(*request))
+    }
+
+    fn pass_exempt<T>(
+        &self,
+        request: &RequestHead<'_>,
+        key: Option<RequestKey<'_>>,
+        dry_run: bool,
+    ) -> NextStep<T> {
+        let (key, verdict) = (&key.unwrap_or(RequestKey::Unknown), &Verdict::default());
+        self.announce(&Decision { request, key, charge: None, verdict, dry_run });
+        let grant = self.settleable.then(|| RequestGrant::new(Vec::new()));
+        NextStep::Pass(grant.map(|grant| Box::new(Additions { grant: Some(grant), headers: None })))
+    }
+
+    #[inline(always)]
+    fn decide<B>(
+        &self,
+        request: &RequestHead<'_>,
+        settings: &Arc<CommonSettings>,
+        charges: &[Charge<'_>],
+        responder: &impl Respond<B>,
+    ) -> NextStep<Response<B>> {
+        let wanted = Wanted { statuses: settings.headers.is_some(), settles: self.settleable };
+        let mut verdict = Verdict::default();
+        match admission::begin(charges, wanted, &mut verdict) {
+            None => self.conclude(request, settings, charges, &mut verdict, responder),
+            Some(first) => NextStep::Wait(decide_later(settings, charges, first, verdict)),
+        }
+    }
+
+    /// Announces the decisions, and builds the response if the request is refused.
+    #[inline(always)]
+    fn conclude<B>(
+        &self,
+        request: &RequestHead<'_>,
+        settings: &CommonSettings,
+        charges: &[Charge<'_>],
+        verdict: &mut Verdict,
+        responder: &impl Respond<B>,
+    ) -> NextStep<Response<B>> {
+        if let Some(index) = verdict.refusing(charges) {
+            let decision = Decision::new(request, charges, index, verdict);
+            self.announce(&decision);
+            let mut standard = standard_response(*request, decision.outcome());
+            if let Some(style) = settings.headers {
+                style.write(&verdict.shown_states(charges), standard.headers_mut());
+            }
+            return NextStep::Refuse(Box::new(responder.respond(&decision, standard)));
+        }
+        for index in 0..charges.len() {
+            self.announce(&Decision::new(request, charges, index, verdict));
+        }
+        NextStep::Pass((self.settleable || settings.headers.is_some()).then(|| {
+            let headers = settings.headers.map(|style| (style, verdict.shown_states(charges)));
+            let grant =
+                self.settleable.then(|| RequestGrant::new(std::mem::take(&mut verdict.settles)));
+            Box::new(Additions { grant, headers })
+        }))
+    }
+
+    #[inline(always)]
+    fn announce(&self, decision: &Decision<'_>) {
+        report(decision);
+        if let Some(hook) = &self.hook {
+            hook(decision);
+        }
+    }
+}
+
+#[cold]
+fn decide_later(
+    settings: &Arc<CommonSettings>,
+    charges: &[Charge<'_>],
+    first: usize,
+    mut verdict: Verdict,
+) -> PendingVerdict {
+    let (settings, charges) =
+        (settings.clone(), Vec::from_iter(charges.iter().map(Charge::to_static)));
+    Box::pin(async move {
+        admission::finish(&charges, first, &mut verdict).await;
+        LateVerdict { settings, charges, verdict }
+    })
 }
 
 impl fmt::Debug for LayerOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RateLimitLayer")
-            .field("limits", &self.limits)
-            .field("headers", &self.headers)
-            .field("dry_run", &self.dry_run)
-            .finish_non_exhaustive()
+        let mut layer = f.debug_struct("RateLimitLayer");
+        match &self.rules {
+            LayerRules::One { builder, settings, .. } => layer
+                .field("stores", &builder.stores)
+                .field("max_wait", &builder.max_wait)
+                .field("dry_run", &builder.dry_run)
+                .field("headers", &settings.headers),
+            LayerRules::Set(set) => layer.field("rules", set),
+        }
+        .finish_non_exhaustive()
     }
 }

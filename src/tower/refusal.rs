@@ -5,12 +5,14 @@ use std::time::Duration;
 use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderValue, Response, StatusCode};
 
-use super::headers::whole_seconds;
-use super::{Decision, RequestHead};
-use crate::{Denied, Reason};
+use super::answer::NO_ADDRESS;
+use super::headers::retry_seconds;
+use super::{Decision, Outcome, RequestHead};
+use crate::Reason;
 
-const GRPC_RESOURCE_EXHAUSTED: (u16, &str) = (8, "rate limit exceeded");
-const GRPC_UNAVAILABLE: (u16, &str) = (14, "rate limiter unavailable");
+const GRPC_RESOURCE_EXHAUSTED: u16 = 8;
+const GRPC_INTERNAL: u16 = 13;
+const GRPC_UNAVAILABLE: u16 = 14;
 const GRPC_DO_NOT_RETRY: i32 = -1;
 
 /// Turns the layer's refusal into a response with the service's body type `B`.
@@ -38,32 +40,36 @@ impl<B, F: Fn(&Decision<'_>, Response<()>) -> Response<B>> Respond<B> for F {
     }
 }
 
-/// The standard response to a refusal. `denied` is `None` if the store failed.
-pub(super) fn standard_response(request: RequestHead<'_>, denied: Option<Denied>) -> Response<()> {
-    // Whether the cause lies with the server rather than with this client.
-    let unavailable = denied.is_none_or(|denied| denied.reason() == Reason::TooManyKeys);
+/// The standard response to a request that does not pass.
+pub(super) fn standard_response(request: RequestHead<'_>, outcome: Outcome) -> Response<()> {
+    let denied = outcome.denied();
+    let (status, grpc_status, message) = match outcome {
+        Outcome::NoAddress => (StatusCode::INTERNAL_SERVER_ERROR, GRPC_INTERNAL, NO_ADDRESS),
+        Outcome::Refused(denied) if denied.reason() != Reason::TooManyKeys => {
+            (StatusCode::TOO_MANY_REQUESTS, GRPC_RESOURCE_EXHAUSTED, "rate limit exceeded")
+        }
+        // The cause lies with the server rather than with this client.
+        _ => (StatusCode::SERVICE_UNAVAILABLE, GRPC_UNAVAILABLE, "rate limiter unavailable"),
+    };
     let mut response = Response::new(());
     if request.is_grpc() {
         // A "trailers-only" response: HTTP 200, with the call's status among the headers.
-        let (status, message) =
-            if unavailable { GRPC_UNAVAILABLE } else { GRPC_RESOURCE_EXHAUSTED };
         let headers = response.headers_mut();
         headers.insert(CONTENT_TYPE, request.headers()[CONTENT_TYPE].clone());
-        headers.insert("grpc-status", status.into());
+        headers.insert("grpc-status", grpc_status.into());
         headers.insert("grpc-message", HeaderValue::from_static(message));
         if let Some(denied) = denied {
             let pushback = denied.retry_after().map_or(GRPC_DO_NOT_RETRY, pushback_millis);
             headers.insert("grpc-retry-pushback-ms", pushback.into());
         }
     } else {
-        *response.status_mut() = if unavailable {
-            StatusCode::SERVICE_UNAVAILABLE
-        } else {
-            StatusCode::TOO_MANY_REQUESTS
-        };
-        if let Some(wait) = denied.and_then(|denied| denied.retry_after()) {
-            // While others are queued the wait is a lower bound, and 0 would invite a busy loop.
-            response.headers_mut().insert(RETRY_AFTER, whole_seconds(wait).max(1).into());
+        *response.status_mut() = status;
+        if let Some(seconds) = denied.and_then(retry_seconds) {
+            response.headers_mut().insert(RETRY_AFTER, seconds.into());
+        }
+        if outcome == Outcome::NoAddress {
+            // The body's type is the service's, so the layer cannot write there.
+            response.headers_mut().insert("x-ratelimit-error", HeaderValue::from_static(message));
         }
     }
     response

@@ -3,9 +3,13 @@
 use std::fmt;
 use std::net::IpAddr;
 
+use axum::extract::{NestedPath, OriginalUri};
 use http::{Extensions, HeaderMap, Method, Request, Uri};
 
-use super::address::{AddressResolver, PackedIp};
+use super::address::{AddressResolver, peer};
+use super::ip::PackedIp;
+
+pub(super) type PeerFn = dyn Fn(&Extensions) -> Option<IpAddr> + Send + Sync;
 
 /// A request without its body, so that one layer fits services of any body type.
 #[derive(Clone, Copy)]
@@ -14,7 +18,8 @@ pub struct RequestHead<'a> {
     uri: &'a Uri,
     headers: &'a HeaderMap,
     extensions: &'a Extensions,
-    resolver: &'a AddressResolver,
+    pub(super) resolver: &'a AddressResolver,
+    find_peer: Option<&'a PeerFn>,
 }
 
 impl<'a> RequestHead<'a> {
@@ -22,6 +27,7 @@ impl<'a> RequestHead<'a> {
     pub(super) fn new<B>(
         request: &'a Request<B>,
         resolver: &'a AddressResolver,
+        find_peer: Option<&'a PeerFn>,
     ) -> RequestHead<'a> {
         RequestHead {
             method: request.method(),
@@ -29,6 +35,7 @@ impl<'a> RequestHead<'a> {
             headers: request.headers(),
             extensions: request.extensions(),
             resolver,
+            find_peer,
         }
     }
 
@@ -52,13 +59,29 @@ impl<'a> RequestHead<'a> {
         self.extensions
     }
 
-    /// The peer's address, or the one that [trusted proxies] report. A mapped IPv4 address comes
-    /// as IPv4; an IPv6 address comes whole.
+    /// The peer's address, or the one that [trusted proxies] report. A mapped or NAT64 address
+    /// comes as IPv4; any other IPv6 address comes whole.
     ///
     /// [trusted proxies]: super::RateLimitLayer::trust_proxy
     #[inline]
     pub fn client_address(self) -> Option<IpAddr> {
-        self.resolver.client(self.extensions, self.headers).map(PackedIp::to_ip)
+        let peer = self.peer();
+        Some(self.resolver.forwarded(peer, self.headers).or(peer)?.canonical().to_ip())
+    }
+
+    #[inline]
+    pub(super) fn peer(self) -> Option<PackedIp> {
+        match self.find_peer {
+            Some(find_peer) => find_peer(self.extensions).map(PackedIp::from),
+            None => peer(self.extensions),
+        }
+    }
+
+    /// The path as a router sees it. Inside a nested router, the outer one has seen it with the prefix.
+    pub(super) fn paths(self) -> impl Iterator<Item = &'a str> + Clone {
+        let nested = self.extensions.get::<NestedPath>();
+        let whole = nested.and_then(|_| self.extensions.get::<OriginalUri>());
+        std::iter::once(self.uri.path()).chain(whole.map(|uri| uri.path()))
     }
 
     /// Whether the content type is that of gRPC or gRPC-Web.

@@ -9,10 +9,8 @@ use http::{Request, Response};
 use pin_project_lite::pin_project;
 use tower_service::Service;
 
-use super::headers::HeaderFigures;
-use super::options::{LayerOptions, NextStep, RequestCharge};
-use super::verdict::{FastResult, MaybeVerdict, PendingVerdict};
-use super::{EmptyBody, RequestHead, Respond};
+use super::options::{Additions, LayerOptions, NextStep, PendingVerdict};
+use super::{EmptyBody, Respond};
 
 /// A service behind a [`RateLimitLayer`](super::RateLimitLayer).
 pub struct RateLimit<S, R = EmptyBody> {
@@ -24,40 +22,6 @@ pub struct RateLimit<S, R = EmptyBody> {
 impl<S, R> RateLimit<S, R> {
     pub(super) fn new(inner: S, options: LayerOptions, responder: R) -> RateLimit<S, R> {
         RateLimit { inner, layer: Arc::new((options, responder)) }
-    }
-
-    /// Everything but the fastest path, whose result is `tried`. Out of line, to keep `call` small.
-    #[inline(never)]
-    fn call_slow<ReqBody, ResBody>(
-        &mut self,
-        request: Request<ReqBody>,
-        tried: FastResult,
-    ) -> RateLimitFuture<S, ReqBody, R>
-    where
-        S: Service<Request<ReqBody>, Response = Response<ResBody>> + Clone,
-        R: Respond<ResBody>,
-    {
-        let (options, responder) = &*self.layer;
-        let head = RequestHead::new(&request, &options.resolver);
-        let charge = options.charge(head);
-        let refused = match tried.or_else(|| options.try_charge(head, &charge)) {
-            Some(Ok(())) => return RateLimitFuture::serving(self.inner.call(request)),
-            tried => tried.and_then(Result::err),
-        };
-        let stage = match options.decide(&charge, refused) {
-            MaybeVerdict::Ready(verdict) => {
-                let next = options.conclude(responder, head, &charge, verdict);
-                Stage::after(next, &mut self.inner, request)
-            }
-            MaybeVerdict::Pending(verdict) => {
-                let charge = charge.into_owned();
-                // The future takes the instance that `poll_ready` prepared, and a clone stays.
-                let service = mem::replace(self, self.clone());
-                let pending = Some(Box::new(PendingRequest { service, request, charge }));
-                Stage::Deciding { verdict, pending }
-            }
-        };
-        RateLimitFuture { stage }
     }
 }
 
@@ -77,10 +41,9 @@ where
 
     #[inline]
     fn call(&mut self, request: Request<ReqBody>) -> Self::Future {
-        match self.layer.0.try_default(&request) {
-            Some(Ok(())) => RateLimitFuture::serving(self.inner.call(request)),
-            tried => self.call_slow(request, tried),
-        }
+        let (options, responder) = &*self.layer;
+        let next = options.admit(&request, responder);
+        RateLimitFuture { stage: Stage::after(next, self, request) }
     }
 }
 
@@ -121,7 +84,7 @@ pin_project! {
         S: Service<Request<ReqBody>>,
     {
         Deciding { verdict: PendingVerdict, pending: Option<Box<PendingRequest<S, ReqBody, R>>> },
-        Serving { #[pin] response: S::Future, figures: Option<Box<HeaderFigures>> },
+        Serving { #[pin] response: S::Future, additions: Option<Box<Additions>> },
         Refusing { response: Option<Box<S::Response>> },
     }
 }
@@ -130,19 +93,11 @@ pin_project! {
 struct PendingRequest<S, ReqBody, R> {
     service: RateLimit<S, R>,
     request: Request<ReqBody>,
-    charge: RequestCharge<'static>,
-}
-
-impl<S: Service<Request<ReqBody>>, ReqBody, R> RateLimitFuture<S, ReqBody, R> {
-    #[inline]
-    fn serving(response: S::Future) -> Self {
-        RateLimitFuture { stage: Stage::Serving { response, figures: None } }
-    }
 }
 
 impl<S, R, ReqBody, ResBody> Future for RateLimitFuture<S, ReqBody, R>
 where
-    S: Service<Request<ReqBody>, Response = Response<ResBody>>,
+    S: Service<Request<ReqBody>, Response = Response<ResBody>> + Clone,
     R: Respond<ResBody>,
 {
     type Output = Result<Response<ResBody>, S::Error>;
@@ -151,7 +106,7 @@ where
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut stage = self.project().stage;
         match stage.as_mut().project() {
-            StageProjection::Serving { response, figures: None } => response.poll(cx),
+            StageProjection::Serving { response, additions: None } => response.poll(cx),
             _ => stage.advance(cx),
         }
     }
@@ -159,18 +114,32 @@ where
 
 impl<S, R, ReqBody, ResBody> Stage<S, ReqBody, R>
 where
-    S: Service<Request<ReqBody>, Response = Response<ResBody>>,
+    S: Service<Request<ReqBody>, Response = Response<ResBody>> + Clone,
     R: Respond<ResBody>,
 {
-    fn after(next: NextStep<S::Response>, inner: &mut S, mut request: Request<ReqBody>) -> Self {
+    #[inline(always)]
+    fn after(
+        next: NextStep<S::Response>,
+        service: &mut RateLimit<S, R>,
+        mut request: Request<ReqBody>,
+    ) -> Self {
         match next {
-            NextStep::Pass { figures, grant } => {
-                if let Some(grant) = grant {
+            NextStep::Pass(mut additions) => {
+                if let Some(grant) = additions.as_mut().and_then(|additions| additions.grant.take())
+                {
                     request.extensions_mut().insert(grant);
                 }
-                Stage::Serving { response: inner.call(request), figures }
+                Stage::Serving { response: service.inner.call(request), additions }
             }
             NextStep::Refuse(response) => Stage::Refusing { response: Some(response) },
+            NextStep::Wait(verdict) => {
+                // The future takes the instance that `poll_ready` prepared, and a clone stays.
+                let service = mem::replace(service, service.clone());
+                Stage::Deciding {
+                    verdict,
+                    pending: Some(Box::new(PendingRequest { service, request })),
+                }
+            }
         }
     }
 
@@ -181,10 +150,10 @@ where
     ) -> Poll<Result<S::Response, S::Error>> {
         loop {
             match self.as_mut().project() {
-                StageProjection::Serving { response, figures } => {
+                StageProjection::Serving { response, additions } => {
                     let mut response = ready!(response.poll(cx))?;
-                    if let Some(figures) = figures {
-                        figures.write(response.headers_mut());
+                    if let Some(additions) = additions {
+                        additions.write_headers(response.headers_mut());
                     }
                     return Poll::Ready(Ok(response));
                 }
@@ -193,12 +162,11 @@ where
                 }
                 StageProjection::Deciding { verdict, pending } => {
                     let verdict = ready!(verdict.as_mut().poll(cx));
-                    let PendingRequest { mut service, request, charge } =
+                    let PendingRequest { mut service, request } =
                         *pending.take().expect("a verdict comes once");
                     let (options, responder) = &*service.layer;
-                    let head = RequestHead::new(&request, &options.resolver);
-                    let next = options.conclude(responder, head, &charge, verdict);
-                    self.set(Stage::after(next, &mut service.inner, request));
+                    let next = options.resume(&request, responder, verdict);
+                    self.set(Stage::after(next, &mut service, request));
                 }
             }
         }

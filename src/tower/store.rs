@@ -1,91 +1,85 @@
 //! One interface to every kind of store, in process or remote.
 
-use std::fmt;
-use std::hash::Hash;
 use std::sync::Arc;
 
-use super::in_process::InProcessStore;
-use super::verdict::{FastResult, MaybeVerdict, Query};
-use super::{Outcome, RequestKey};
-use crate::{Algorithm, Denied, Keyed, Limiter};
+use smallvec::SmallVec;
 
-/// Where a layer keeps its state: a [`Limiter`], a [`Keyed`], or one of the Redis limiters.
+use super::key_table::KeyTable;
+use super::remote::RemoteStore;
+use super::{LayerKey, RequestKey};
+use crate::{Claim, Keyed, Limiter, Plan, Policy, Quotas};
+
+/// Where a layer keeps a limit: a [`Limiter`], a [`Keyed`], or one of the Redis limiters.
 ///
 /// Each of them converts into it, so it need not be named.
 #[derive(Clone, Debug)]
-pub struct Store(StoreKind);
+pub struct Store(pub(super) StoreKind);
 
 #[derive(Clone, Debug)]
-enum StoreKind {
-    InProcess(InProcessStore),
+pub(super) enum StoreKind {
+    Limiter(Limiter),
+    Keyed(KeyTable),
+    Quotas(Quotas, Plan),
     #[cfg_attr(not(feature = "redis"), expect(dead_code))]
-    Remote(Arc<dyn RemoteStore>, Algorithm),
+    Remote(Arc<dyn RemoteStore>),
 }
 
-/// A store that may have to ask another machine, and may fail.
-pub(crate) trait RemoteStore: fmt::Debug + Send + Sync + 'static {
-    /// Grants or refuses with no wait, if that can be done in process.
-    fn try_fast(&self, key: &RequestKey<'_>, cost: u64) -> FastResult;
-
-    /// A store without keys ignores `key`.
-    fn decide(&self, key: &RequestKey<'_>, query: Query) -> MaybeVerdict;
-}
+/// A request's claims. Those of up to eight limits need no allocation.
+pub(super) type ClaimList<'a> = SmallVec<[Claim<'a>; 8]>;
 
 impl Store {
     #[cfg(feature = "redis")]
-    pub(crate) fn remote(algorithm: Algorithm, store: impl RemoteStore) -> Store {
-        Store(StoreKind::Remote(Arc::new(store), algorithm))
+    pub(crate) fn remote(store: impl RemoteStore) -> Store {
+        Store(StoreKind::Remote(Arc::new(store)))
     }
 
     #[inline]
-    pub(super) fn as_in_process(&self) -> Option<&InProcessStore> {
+    pub(super) fn as_remote(&self) -> Option<&dyn RemoteStore> {
+        if let StoreKind::Remote(store) = &self.0 { Some(&**store) } else { None }
+    }
+
+    pub(super) fn is_keyed(&self) -> bool {
         match &self.0 {
-            StoreKind::InProcess(store) => Some(store),
-            StoreKind::Remote(..) => None,
+            StoreKind::Limiter(_) => false,
+            StoreKind::Keyed(_) | StoreKind::Quotas(..) => true,
+            StoreKind::Remote(store) => store.is_keyed(),
         }
     }
 
-    pub(super) fn algorithm(&self) -> Algorithm {
+    pub(super) fn policies(&self) -> Vec<Policy> {
         match &self.0 {
-            StoreKind::InProcess(InProcessStore::Limiter(limiter)) => limiter.policy().algorithm(),
-            StoreKind::InProcess(InProcessStore::Keyed(keyed)) => keyed.policy().algorithm(),
-            StoreKind::Remote(_, algorithm) => *algorithm,
+            StoreKind::Limiter(limiter) => vec![limiter.policy()],
+            StoreKind::Keyed(table) => vec![table.keyed.policy()],
+            StoreKind::Quotas(_, plan) => plan.policies().to_vec(),
+            StoreKind::Remote(store) => store.policies(),
         }
     }
 
+    /// Adds a claim for each policy that is kept in process.
     #[inline]
-    pub(super) fn try_fast(&self, key: &RequestKey<'_>, cost: u64) -> FastResult {
-        match &self.0 {
-            StoreKind::InProcess(store) => Some(store.try_acquire(key, cost).map(drop)),
-            StoreKind::Remote(store, _) => store.try_fast(key, cost),
-        }
-    }
-
-    /// `refused` is the fast path's refusal, if that was tried. The request may still wait.
-    pub(super) fn decide(
-        &self,
+    pub(super) fn add_claims<'a>(
+        &'a self,
         key: &RequestKey<'_>,
-        query: Query,
-        refused: Option<Denied>,
-    ) -> MaybeVerdict {
-        match (&self.0, refused) {
-            (StoreKind::InProcess(store), _) => store.decide(key, query, refused),
-            (_, Some(denied)) if query.max_wait.is_zero() => {
-                MaybeVerdict::Ready(Outcome::Refused(denied).into())
-            }
-            (StoreKind::Remote(store, _), _) => store.decide(key, query),
+        cost: u64,
+        to: &mut ClaimList<'a>,
+    ) {
+        match &self.0 {
+            StoreKind::Limiter(limiter) => to.push(limiter.claim(cost)),
+            StoreKind::Keyed(table) => to.push(table.key(key).claim(cost)),
+            StoreKind::Quotas(quotas, plan) => to.extend(quotas.key(key, plan).claims(cost)),
+            StoreKind::Remote(_) => {}
         }
     }
 }
 
 impl From<Limiter> for Store {
     fn from(limiter: Limiter) -> Store {
-        Store(StoreKind::InProcess(InProcessStore::Limiter(limiter)))
+        Store(StoreKind::Limiter(limiter))
     }
 }
 
-impl<K: Hash + ?Sized> From<Keyed<K>> for Store {
+impl<K: LayerKey + ?Sized> From<Keyed<K>> for Store {
     fn from(keyed: Keyed<K>) -> Store {
-        Store(StoreKind::InProcess(InProcessStore::Keyed(keyed.cast())))
+        Store(StoreKind::Keyed(KeyTable::new(keyed)))
     }
 }

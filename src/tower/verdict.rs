@@ -1,60 +1,107 @@
-//! What the layer asks of a store, and the verdict that it gets, whatever the kind of store.
+//! What all the stores have said to one request.
 
-use std::error::Error;
-use std::pin::Pin;
-use std::sync::Arc;
 use std::time::Duration;
 
-use super::decision::Outcome;
-use crate::{Denied, Policy, Status};
+use super::Outcome;
+use super::answer::{Answer, SettleFn};
+use super::headers::LimitState;
+use super::limits::Charge;
+use super::store::ClaimList;
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Query {
-    pub cost: u64,
-    pub max_wait: Duration,
-    /// Reserve a turn within `max_wait`, but do not wait for it.
-    pub dry_run: bool,
-    pub wants_status: bool,
-    pub wants_settle: bool,
+/// One store among a request's charges.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct StoreIndex {
+    pub charge: usize,
+    pub store: usize,
 }
 
-pub(crate) struct Verdict {
-    pub outcome: Outcome,
-    /// Set whenever the store failed, even if its outage rule then admitted the request.
-    pub failure: Option<Arc<dyn Error + Send + Sync>>,
-    /// The state after the decision, if it was wanted and is known.
-    pub status: Option<(Policy, Status)>,
-    /// Set if it was wanted and the request was charged.
-    pub settle: Option<SettleFn>,
+/// It stays empty for a request that passes at once in process.
+#[derive(Default)]
+pub(super) struct Verdict {
+    /// The answers that say more than "admitted".
+    answers: Vec<(StoreIndex, Answer)>,
+    pub settles: Vec<SettleFn>,
+    pub waited: Duration,
 }
 
-pub(crate) enum MaybeVerdict {
-    Ready(Verdict),
-    /// The future is dropped if the client disconnects, which should cost the client nothing.
-    Pending(PendingVerdict),
-}
+impl Verdict {
+    pub fn record(&mut self, at: StoreIndex, mut answer: Answer) {
+        if let Outcome::Refused(denied) = &mut answer.outcome {
+            *denied = denied.at_index(at.store + denied.index());
+        }
+        self.answers.push((at, answer));
+    }
 
-pub(crate) type PendingVerdict = Pin<Box<dyn Future<Output = Verdict> + Send>>;
+    /// What the stores of one charge said.
+    #[inline]
+    pub fn answers(&self, charge: usize) -> impl Iterator<Item = &Answer> {
+        self.answers.iter().filter(move |(at, _)| at.charge == charge).map(|(_, answer)| answer)
+    }
 
-/// Replaces a charge by the actual cost. It is called from synchronous code.
-pub(crate) type SettleFn = Box<dyn FnOnce(u64) + Send>;
+    #[inline]
+    pub fn outcome(&self, charge: usize) -> Outcome {
+        let mut outcomes = self.answers(charge).map(|answer| answer.outcome);
+        outcomes.find(|&outcome| outcome != Outcome::Admitted).unwrap_or(Outcome::Admitted)
+    }
 
-/// The result of a fast path, or `None` if it does not apply. Building a [`Verdict`] and acting on
-/// it costs twice as much as the decision itself, so most admitted requests skip both.
-pub(crate) type FastResult = Option<Result<(), Denied>>;
+    /// The charge that stops the request, if one does.
+    #[inline]
+    pub fn refusing(&self, charges: &[Charge<'_>]) -> Option<usize> {
+        let failed = self.answers.iter().filter(|(_, answer)| answer.outcome != Outcome::Admitted);
+        failed.map(|(at, _)| at.charge).find(|&charge| !charges[charge].limits.dry_run)
+    }
 
-impl MaybeVerdict {
-    pub(super) async fn verdict(self) -> Verdict {
-        match self {
-            MaybeVerdict::Ready(verdict) => verdict,
-            MaybeVerdict::Pending(pending) => pending.await,
+    /// Notes that the cost which a remote store counted for one of `charges` has been given back.
+    pub fn note_refund(&mut self, charges: impl Fn(usize) -> Option<u64>) {
+        for (at, answer) in &mut self.answers {
+            if let (Some(cost), Outcome::Admitted) = (charges(at.charge), answer.outcome) {
+                for status in &mut answer.statuses {
+                    let (limit, used) = (status.limit(), status.used().saturating_sub(cost));
+                    let remaining = status.remaining().saturating_add(cost).min(limit);
+                    *status = crate::Status::new(limit, used, remaining, status.reset_after());
+                }
+            }
         }
     }
-}
 
-impl From<Outcome> for Verdict {
-    #[inline]
-    fn from(outcome: Outcome) -> Verdict {
-        Verdict { outcome, failure: None, status: None, settle: None }
+    /// The state of each limit that the headers show.
+    pub fn shown_states(&self, charges: &[Charge<'_>]) -> Vec<LimitState> {
+        let mut states =
+            Vec::with_capacity(charges.iter().map(|charge| charge.limits.policy_count()).sum());
+        for (index, charge) in charges.iter().enumerate() {
+            if !charge.limits.dry_run {
+                self.add_states(index, charge, &mut states);
+            }
+        }
+        states
+    }
+
+    /// Adds the state of each limit of `charge`, which is the request's number `index`.
+    pub fn add_states(&self, index: usize, charge: &Charge<'_>, states: &mut Vec<LimitState>) {
+        if charge.lacks_key {
+            return;
+        }
+        let first = states.len();
+        for (store, limit) in charge.limits.stores.iter().enumerate() {
+            let mut claims = ClaimList::new();
+            limit.store.add_claims(&charge.key, charge.cost, &mut claims);
+            let at = StoreIndex { charge: index, store };
+            let answer = self.answers.iter().find(|(answered, _)| *answered == at);
+            for (policy, listing) in limit.listings.iter().enumerate() {
+                let (listing, status) = match claims.get(policy) {
+                    Some(claim) => {
+                        (listing.under(claim.handle.policy()), Some(claim.handle.status()))
+                    }
+                    None => {
+                        let status = answer.and_then(|(_, answer)| answer.statuses.get(policy));
+                        (listing.clone(), status.copied())
+                    }
+                };
+                states.push(LimitState { listing, status, denied: None });
+            }
+        }
+        if let Some(denied) = self.outcome(index).denied() {
+            states[first + denied.index()].denied = Some(denied);
+        }
     }
 }

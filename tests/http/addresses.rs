@@ -1,11 +1,14 @@
 //! Which address a request is counted under.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, Mutex};
 
+use axum::extract::connect_info::MockConnectInfo;
 use http::Request;
+use http::header::FORWARDED;
 use http::request::Builder;
-use ratesluice::tower::{RateLimitLayer, RequestKey};
+use ratesluice::Clock;
+use ratesluice::tower::{Outcome, RateLimitLayer, RequestKey};
 
 use crate::support::*;
 
@@ -62,6 +65,10 @@ async fn entries_are_read_as_proxies_write_them() {
         (&[b"fe80::1%eth0"], "fe80::"),
         (&[b"[fe80::1%3]:80"], "fe80::"),
         (&[b"10.5.5.5, 10.6.6.6"], "10.5.5.5"),
+        (&[b"1.1.1.1, 192.0.2.1,"], ALICE),
+        (&[b"192.0.2.1, , 10.3.3.3", b""], ALICE),
+        (&[b"\"1.1.1.1, 192.0.2.1"], ALICE),
+        (&[b"64:ff9b::c000:201"], ALICE),
     ];
     for &(lines, client) in cases {
         let key = key_of(behind_proxies(), forwarded(PROXY, lines)).await;
@@ -73,7 +80,7 @@ async fn entries_are_read_as_proxies_write_them() {
 async fn an_unreadable_entry_falls_back_to_the_peer_and_never_further_left() {
     let entries: [&[u8]; 9] = [
         b"unknown",
-        b"",
+        b"[::1]x",
         b"unix:",
         b"\xff",
         b"192.0.2",
@@ -139,12 +146,129 @@ async fn mapped_ipv4_clients_are_themselves() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn requests_with_no_address_share_one_limit() {
-    let nameless =
-        [ALICE, BOB, CAROL].map(|entry| Request::builder().header("x-forwarded-for", entry));
+async fn each_client_behind_nat64_has_its_own_limit() {
+    let peers = [ALICE, "64:ff9b::192.0.2.1", "64:ff9b::192.0.2.2", BOB].map(from);
+    assert_eq!(statuses(&per_client("1/min"), peers).await, [200, 429, 200, 429]);
+    let local = ["64:ff9b:1::192.0.2.1", "64:ff9b:1::192.0.2.2", "64:ff9b:1::192.0.2.1"].map(from);
+    assert_eq!(statuses(&per_client("1/min"), local).await, [200, 200, 429]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_with_no_address_is_an_error_that_names_the_fix() {
+    let (log, _guard) = Log::capture();
     let layer = per_client("2/min").trust_proxy("0.0.0.0/0".parse().unwrap());
-    assert_eq!(statuses(&layer, nameless).await, [200, 200, 429]);
-    assert_eq!(statuses(&layer, [from(ALICE)]).await, [200]);
+    let (layer, outcomes) = recording(layer);
+    let response = call(&layer, Request::builder().header("x-forwarded-for", ALICE)).await;
+    assert_eq!(response.status(), 500);
+    assert!(header(&response, "x-ratelimit-error").unwrap().contains("with_connect_info"));
+    assert_eq!(log.lines_with("with_connect_info").len(), 1);
+    assert_eq!(*outcomes.lock().unwrap(), [Outcome::NoAddress]);
+
+    let grpc = call(&layer, Request::builder().header("content-type", "application/grpc")).await;
+    assert_eq!(header(&grpc, "grpc-status"), Some("13"));
+    assert!(header(&grpc, "grpc-message").unwrap().contains("tonic feature"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_a_request_that_is_counted_by_address_needs_one() {
+    let by_header = || per_client("9/min").key_header("x-key".parse().unwrap());
+    let cases = [
+        (RateLimitLayer::new(limiter("9/min", Clock::tokio())), 200),
+        (by_header(), 200),
+        (per_client("9/min").key_header("x-other".parse().unwrap()), 500),
+        (per_client("9/min").key(|_| Some(RequestKey::Unknown)), 200),
+        (per_client("9/min").exempt(|_| true), 200),
+        (per_client("9/min").dry_run(true), 200),
+    ];
+    for (layer, status) in cases {
+        let response = call(&layer, Request::builder().header("x-key", "a")).await;
+        assert_eq!(response.status(), status, "{layer:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_mock_address_counts_unless_there_is_a_real_one() {
+    let mock = MockConnectInfo(SocketAddr::new(ip(BOB), 1));
+    assert_eq!(
+        key_of(per_client("1/min"), Request::builder().extension(mock)).await,
+        ip(BOB).into()
+    );
+    assert_eq!(key_of(per_client("1/min"), from(ALICE).extension(mock)).await, ip(ALICE).into());
+}
+
+#[tokio::test(start_paused = true)]
+async fn forwarded_is_read_as_its_rfc_has_it() {
+    let cases: &[(&[&str], &str)] = &[
+        (&["for=192.0.2.1"], ALICE),
+        (&["proto=https; For=\"192.0.2.1:443\";by=10.0.0.1"], ALICE),
+        (&["for=\"192.0.2.1:_hidden\""], ALICE),
+        (&["for=\"[2001:db8:cafe::17]:4711\""], "2001:db8:cafe::"),
+        (&["for=1.1.1.1, for=192.0.2.1,, for=10.2.2.2"], ALICE),
+        (&["for=1.1.1.1", "for=192.0.2.1", "for=\"[fd00::1]\""], ALICE),
+        (&["for=\"1.1.1.1, for=192.0.2.1"], ALICE),
+        (&["for=192.0.2.1;host=\"a,for=1.1.1.1;b=\\\",for=2.2.2.2;c=\\\\\""], ALICE),
+        (&["for=1.1.1.1, for=unknown"], PROXY),
+        (&["for=1.1.1.1, proto=https"], PROXY),
+        (&["for=192.0.2.1;for=1.1.1.1"], PROXY),
+        (&[], PROXY),
+    ];
+    for &(lines, client) in cases {
+        let request = forwarded(PROXY, &[b"3.3.3.3"]);
+        let request = lines.iter().fold(request, |request, &line| request.header(FORWARDED, line));
+        let key = key_of(behind_proxies().client_header(FORWARDED), request).await;
+        assert_eq!(key, ip(client).into(), "{lines:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn any_other_header_holds_one_address() {
+    let cases: &[(&str, &[&str], &str)] = &[
+        (PROXY, &[" 192.0.2.1 "], ALICE),
+        (PROXY, &["10.7.7.7"], "10.7.7.7"),
+        (PROXY, &["192.0.2.1", "192.0.2.2"], PROXY),
+        (PROXY, &["192.0.2.1, 192.0.2.2"], PROXY),
+        (CAROL, &["192.0.2.1"], CAROL),
+    ];
+    for &(peer, lines, client) in cases {
+        let layer = behind_proxies().client_header("CF-Connecting-IP".parse().unwrap());
+        let add = |request: Builder, &line| request.header("cf-connecting-ip", line);
+        let request = lines.iter().fold(forwarded(peer, &[b"3.3.3.3"]), add);
+        assert_eq!(key_of(layer, request).await, ip(client).into(), "{lines:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn hops_count_past_a_proxy_that_appends_its_own_address() {
+    for (peer, line, client) in [
+        (PROXY, "1.1.1.1, 192.0.2.1, 203.0.113.9", ALICE),
+        (PROXY, "1.1.1.1, 10.7.7.7,, 203.0.113.9", "10.7.7.7"),
+        (PROXY, "203.0.113.9", PROXY),
+        (CAROL, "192.0.2.1, 203.0.113.9", CAROL),
+    ] {
+        let key = key_of(behind_proxies().proxy_hops(2), forwarded(peer, &[line.as_bytes()])).await;
+        assert_eq!(key, ip(client).into(), "{line}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_ignored_header_from_a_private_peer_is_logged_once() {
+    let cases = [
+        (per_client("9/min"), PROXY, "x-forwarded-for", Some("trust_proxy")),
+        (per_client("9/min"), "::1", "forwarded", Some("trust_proxy")),
+        (behind_proxies(), PROXY, "x-real-ip", Some("client_header")),
+        (behind_proxies().proxy_hops(2), PROXY, "x-forwarded-for", Some("hops")),
+        (behind_proxies(), PROXY, "x-forwarded-for", None),
+        (per_client("9/min"), BOB, "x-forwarded-for", None),
+        (per_client("9/min"), PROXY, "x-other", None),
+        (RateLimitLayer::new(limiter("9/min", Clock::tokio())), PROXY, "x-real-ip", None),
+    ];
+    for (layer, peer, name, fix) in cases {
+        let (log, _guard) = Log::capture();
+        statuses(&layer, [(); 2].map(|()| from(peer).header(name, ALICE))).await;
+        let lines = log.lines_with("WARN");
+        assert_eq!(lines.len(), usize::from(fix.is_some()), "{name} from {peer}: {lines:?}");
+        assert!(lines.iter().all(|line| line.contains(name) && line.contains(fix.unwrap())));
+    }
 }
 
 #[tokio::test(start_paused = true)]

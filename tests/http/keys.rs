@@ -1,11 +1,12 @@
 //! Global limits, keys, stacks, costs and exemptions.
 
+use std::any::type_name;
 use std::net::IpAddr;
 use std::time::Duration;
 
 use http::{HeaderName, Method};
 use ratesluice::Clock;
-use ratesluice::tower::{RateLimitLayer, RequestKey};
+use ratesluice::tower::{LayerKey, RateLimitLayer, RequestKey};
 
 use crate::support::*;
 
@@ -109,11 +110,83 @@ async fn a_stack_charges_both_limits_or_neither() {
     assert_eq!([BOB, CAROL].map(|peer| clients.key(&ip(peer)).available()), [1, 2]);
 }
 
+#[tokio::test(start_paused = true)]
+async fn any_number_of_limits_are_charged_together() {
+    let day = keyed::<IpAddr>("1000/day", Clock::tokio());
+    let globals = [(); 10].map(|()| limiter("2000/day", Clock::tokio()));
+    let layer = RateLimitLayer::new(day.clone()).and(keyed::<IpAddr>("5/min", Clock::tokio()));
+    let layer = globals.iter().cloned().fold(layer, RateLimitLayer::and_global);
+    let answers = statuses(&layer, (0..1000).map(|_| from(ALICE))).await;
+    assert_eq!(answers, [&[200; 5][..], &[429; 995]].concat());
+    assert_eq!(day.key(&ip(ALICE)).available(), 995);
+    assert_eq!(globals.map(|global| global.available()), [1995; 10]);
+}
+
 #[tokio::test]
-#[should_panic = "one global limit"]
-async fn a_second_global_limit_does_not_silently_replace_the_first() {
-    let global = || limiter("3/min", Clock::tokio());
-    let _ = per_client("2/min").and_global(global()).and_global(global());
+#[should_panic = "would ignore the key"]
+async fn a_single_limiter_takes_no_key() {
+    let _ = RateLimitLayer::new(limiter("3/min", Clock::tokio())).key_header(API_KEY);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pause_reaches_its_client_whatever_the_tables_key_type() {
+    async fn check<K: LayerKey>(seven: K) {
+        let table = keyed::<K>("9/min", Clock::tokio());
+        table.key(&seven).pause(Duration::from_secs(60));
+        let layer = RateLimitLayer::new(table);
+        let by_number =
+            layer.clone().key(|request| Some((*request.extensions().get::<u64>()?).into()));
+        for layer in [by_number, layer.key_header(API_KEY)] {
+            let requests =
+                [7, 8, 7 + (1_u64 << 32)].map(|id| from(ALICE).extension(id).header(API_KEY, id));
+            assert_eq!(statuses(&layer, requests).await, [429, 200, 200], "{}", type_name::<K>());
+        }
+    }
+    check(7_u8).await;
+    check(7_u32).await;
+    check(7_u64).await;
+    check(7_u128).await;
+    check(7_i32).await;
+    check(7_usize).await;
+    check(String::from("7")).await;
+    check("7").await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_table_of_request_keys_tells_a_number_from_its_text() {
+    let layer = RateLimitLayer::new(keyed::<RequestKey<'static>>("1/min", Clock::tokio()))
+        .key(|request| Some(if request.uri() == "/text" { "7".into() } else { 7.into() }));
+    let requests = ["/text", "/number", "/text"].map(|path| from(ALICE).uri(path));
+    assert_eq!(statuses(&layer, requests).await, [200, 200, 429]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_address_and_its_text_are_one_key_only_where_all_keys_are_addresses() {
+    let texts = keyed::<str>("9/min", Clock::tokio());
+    texts.key(ALICE).pause(Duration::from_secs(60));
+    assert_eq!(statuses(&RateLimitLayer::new(texts), [ALICE, BOB].map(from)).await, [429, 200]);
+
+    let addresses = keyed::<IpAddr>("9/min", Clock::tokio());
+    addresses.key(&ip(ALICE)).pause(Duration::from_secs(60));
+    for (name, status) in [("x-real-ip", 429), ("x-api-key", 200)] {
+        let layer = RateLimitLayer::new(addresses.clone()).key_header(name.parse().unwrap());
+        assert_eq!(call(&layer, from(BOB).header(name, ALICE)).await.status(), status);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_ipv6_client_is_reached_by_its_whole_address() {
+    for address in ["2001:db8::7", "::ffff:192.0.2.1", "64:ff9b::192.0.2.1"] {
+        let clients = keyed::<IpAddr>("1/min", Clock::tokio());
+        let layer = RateLimitLayer::new(clients.clone());
+        clients.key(&ip(address)).pause(Duration::from_secs(10));
+        assert_eq!(header(&call(&layer, from(address)).await, "retry-after"), Some("10"));
+        tokio::time::advance(Duration::from_secs(10)).await;
+        assert_eq!(statuses(&layer, [address; 2].map(from)).await, [200, 429], "{address}");
+
+        clients.key(&ip(address)).set_policy("2/min".parse().unwrap()).unwrap();
+        assert_eq!(statuses(&layer, [address; 3].map(from)).await, [200, 200, 429], "{address}");
+    }
 }
 
 #[tokio::test(start_paused = true)]

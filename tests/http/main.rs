@@ -7,10 +7,16 @@ mod gateway;
 
 mod addresses;
 mod keys;
+#[cfg(all(feature = "metrics", feature = "serde"))]
+mod metrics;
 mod nginx;
 mod options;
 mod paced;
+#[cfg(all(unix, feature = "serde"))]
+mod process;
 mod responses;
+#[cfg(feature = "serde")]
+mod rules;
 mod sockets;
 mod support;
 mod waiting;

@@ -125,3 +125,30 @@ async fn an_uncharged_request_has_a_grant_that_does_nothing() {
     settle(&layer.dry_run(true), &[3]).await;
     assert_eq!(global.available(), 5);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_decision_names_the_limit_that_refused_and_the_time_waited() {
+    let seen = Arc::new(Mutex::new(Vec::new()));
+    let log = Arc::clone(&seen);
+    let queue = "leaky-bucket 1/s capacity 2";
+    let layer = per_client("9/min").and_global(limiter(queue, Clock::tokio())).name("site");
+    let layer = layer.on_decision(move |d| {
+        assert_eq!((d.rule(), d.plan()), (Some("site"), None));
+        assert_eq!((d.limit(), d.status().unwrap().limit()), (queue.parse().ok(), 2));
+        let index =
+            if let Outcome::Refused(denied) = d.outcome() { Some(denied.index()) } else { None };
+        log.lock().unwrap().push((index, d.waited().as_secs()));
+    });
+    futures_util::future::join_all([ALICE; 3].map(|peer| call(&layer, from(peer)))).await;
+    assert_eq!(*seen.lock().unwrap(), [(None, 0), (Some(1), 0), (None, 1)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refusal_is_an_event_without_its_key() {
+    let (log, _guard) = Log::capture();
+    let layer = per_client("1/min").key_header("x-api-key".parse().unwrap()).name("tenant");
+    statuses(&layer, [(); 2].map(|()| from(ALICE).header("x-api-key", "s3cret"))).await;
+    let [event] = &log.lines_with("")[..] else { panic!("{:?}", log.lines_with("")) };
+    assert!(event.contains(r#"rule="tenant" limit=sliding-window 1/min"#), "{event}");
+    assert!(!event.contains("s3cret") && !event.contains(ALICE));
+}

@@ -1,5 +1,6 @@
 //! Refusals, and the rate-limit headers.
 
+use std::convert::Infallible;
 use std::net::IpAddr;
 use std::time::Duration;
 
@@ -7,6 +8,7 @@ use http::{Response, StatusCode};
 use ratesluice::tower::{RateLimitHeaders, RateLimitLayer};
 use ratesluice::{Clock, Keyed};
 use tokio::time::advance;
+use tower::{Layer, ServiceExt, service_fn};
 
 use crate::support::*;
 
@@ -159,4 +161,71 @@ async fn the_headers_follow_a_keys_own_policy() {
     clients.key(&ip(ALICE)).set_policy("token-bucket 10/s burst 50".parse().unwrap()).unwrap();
     let layer = RateLimitLayer::new(clients).headers(RateLimitHeaders::IetfDraft10);
     assert_eq!(ietf(&call(&layer, from(ALICE)).await)[0], r#""default";q=50;w=5"#);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_quota_over_the_window_is_the_rate() {
+    for (policy, listed) in [
+        ("token-bucket 1000/s burst 100", "q=1000;w=1"),
+        ("token-bucket 10/s burst 25", "q=30;w=3"),
+        ("token-bucket 2/3s burst 1", "q=2;w=3"),
+        ("leaky-bucket 1000/day capacity 10", "q=10;w=864"),
+        ("5/100ms", "q=50;w=1"),
+        ("10/1500ms", "q=20;w=3"),
+        ("fixed-window 1000/day", "q=1000;w=86400"),
+    ] {
+        let response =
+            call(&per_client(policy).headers(RateLimitHeaders::IetfDraft10), from(ALICE)).await;
+        assert_eq!(ietf(&response)[0], format!("\"default\";{listed}"), "{policy}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_limit_is_listed_with_its_own_wait() {
+    let layer = per_client("2/min")
+        .and(keyed::<IpAddr>("fixed-window 100/day", Clock::tokio()))
+        .and_global(limiter("token-bucket 1/5s burst 1", Clock::tokio()));
+    let listing = layer.clone().headers(RateLimitHeaders::IetfDraft10);
+    call(&listing, from(ALICE)).await;
+    assert_eq!(
+        ietf(&call(&listing, from(ALICE)).await),
+        [
+            r#""default";q=2;w=60, "default-2";q=100;w=86400, "global";q=1;w=5"#,
+            r#""default";r=1;t=60, "default-2";r=99;t=86400, "global";r=0;t=5"#
+        ]
+    );
+
+    // The limit that refuses a cost of 2 has more left than the one that would let it pass later.
+    let costly = per_client("3/min").and_global(limiter("2/s", Clock::tokio())).cost(|_| 2);
+    let costly = costly.headers(RateLimitHeaders::XRateLimit);
+    call(&costly, from(ALICE)).await;
+    assert_eq!(conventional(&call(&costly, from(ALICE)).await), ["3", "1", "60"].map(Some));
+}
+
+#[tokio::test(start_paused = true)]
+async fn two_layers_add_to_each_others_headers() {
+    let through = async |outer: &RateLimitLayer, inner: &RateLimitLayer| {
+        let serve = service_fn(async |_| Ok::<_, Infallible>(Response::new(String::new())));
+        outer.layer(inner.layer(serve)).oneshot(from(ALICE).body(()).unwrap()).await.unwrap()
+    };
+    let layers = |style| ["1/min", "100/h"].map(|policy| per_client(policy).headers(style));
+
+    let [tight, loose] = layers(RateLimitHeaders::IetfDraft10);
+    let response = through(&tight, &loose).await;
+    assert_eq!(ietf(&response)[0], r#""default";q=100;w=3600, "default-2";q=1;w=60"#);
+    assert_eq!(ietf(&response)[1], r#""default";r=99;t=3600, "default-2";r=0;t=60"#);
+
+    for outer in [0, 1] {
+        let layers = layers(RateLimitHeaders::XRateLimit);
+        for _admitted_then_refused in 0..2 {
+            let response = through(&layers[outer], &layers[1 - outer]).await;
+            assert_eq!(conventional(&response), ["1", "0", "60"].map(Some));
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_name_stays_text_in_a_header() {
+    let layer = per_client("1/min").name("a\";q=9, \\é\r\n").headers(RateLimitHeaders::IetfDraft10);
+    assert_eq!(ietf(&call(&layer, from(ALICE)).await)[0], r#""a\";q=9, \\%C3%A9%0D%0A";q=1;w=60"#);
 }

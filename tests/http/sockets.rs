@@ -186,3 +186,22 @@ async fn tonic_is_limited_by_address_with_a_closure() {
     };
     check_tonic_limits_each_address(stopped("1/min").peer_address(peer)).await;
 }
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_proxy_on_a_unix_socket_is_believed_only_if_it_is_trusted() {
+    use tokio::net::{UnixListener, UnixStream};
+
+    let trusting = stopped("1/min").trust_unix_socket();
+    for (layer, expected) in [(trusting, [200, 200, 429, 500]), (stopped("1/min"), [500; 4])] {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("socket");
+        let app = Router::new().route("/", any("ok")).layer(layer);
+        tokio::spawn(axum::serve(UnixListener::bind(&path).unwrap(), app).into_future());
+        for (client, status) in [ALICE, BOB, ALICE, ""].into_iter().zip(expected) {
+            let request = Request::builder().header("x-forwarded-for", client);
+            let response = send(UnixStream::connect(&path).await.unwrap(), request).await;
+            assert_eq!(response.status(), status, "{client}");
+        }
+    }
+}

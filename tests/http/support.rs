@@ -1,7 +1,8 @@
 use std::convert::Infallible;
 use std::hash::Hash;
+use std::io;
 use std::net::{IpAddr, SocketAddr};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use axum::Router;
 use axum::extract::ConnectInfo;
@@ -12,8 +13,11 @@ use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
 use ratesluice::tower::{Outcome, RateLimitLayer, Respond};
 use ratesluice::{Clock, Keyed, Limiter};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket};
 use tower::{Layer, ServiceExt, service_fn};
+use tracing::Dispatch;
+use tracing::subscriber::{DefaultGuard, NoSubscriber};
 
 use crate::gateway;
 
@@ -100,9 +104,53 @@ pub async fn serve_gateway(arguments: &[&str]) -> SocketAddr {
 pub async fn fetch(source: &str, server: SocketAddr, request: Builder) -> Response<Incoming> {
     let socket = TcpSocket::new_v4().unwrap();
     socket.bind(SocketAddr::new(ip(source), 0)).unwrap();
-    let stream = TokioIo::new(socket.connect(server).await.unwrap());
+    send(socket.connect(server).await.unwrap(), request).await
+}
+
+pub async fn send(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    request: Builder,
+) -> Response<Incoming> {
+    let stream = TokioIo::new(stream);
     let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await.unwrap();
     tokio::spawn(connection);
     let request = request.header("host", "localhost").body(String::new()).unwrap();
     sender.send_request(request).await.unwrap()
+}
+
+/// The `tracing` events of this thread, as text.
+#[derive(Clone, Default)]
+pub struct Log(Arc<Mutex<Vec<u8>>>);
+
+impl Log {
+    pub fn capture() -> (Log, DefaultGuard) {
+        // With only one subscriber, tracing lets whichever thread meets an event first switch it off for all.
+        static SECOND: LazyLock<Dispatch> = LazyLock::new(|| Dispatch::new(NoSubscriber::new()));
+        LazyLock::force(&SECOND);
+        let log = Log::default();
+        let writer = log.clone();
+        let subscriber = tracing_subscriber::fmt().with_writer(move || writer.clone()).finish();
+        (log, tracing::subscriber::set_default(subscriber))
+    }
+
+    pub fn lines_with(&self, text: &str) -> Vec<String> {
+        let log = String::from_utf8(self.0.lock().unwrap().clone()).unwrap();
+        log.lines().filter(|line| line.contains(text)).map(String::from).collect()
+    }
+}
+
+impl io::Write for Log {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.lock().unwrap().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+#[cfg(feature = "serde")]
+pub fn rule_set(file: &str) -> ratesluice::tower::RuleSet {
+    let quotas = ratesluice::Quotas::builder().clock(Clock::tokio());
+    ratesluice::tower::RuleSet::with_quotas(toml::from_str(file).unwrap(), quotas).unwrap()
 }

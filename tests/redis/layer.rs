@@ -8,7 +8,7 @@ use axum::{Extension, Router};
 use http::{HeaderName, Request, Response};
 use ratesluice::Limiter;
 use ratesluice::redis::{Outage, RedisStore};
-use ratesluice::tower::{RateLimitHeaders, RateLimitLayer, RequestGrant};
+use ratesluice::tower::{Outcome, RateLimitHeaders, RateLimitLayer, RequestGrant, Store};
 use tower::ServiceExt;
 
 use crate::rig::{Rig, eventually, ms, secs};
@@ -19,7 +19,11 @@ const USER: HeaderName = HeaderName::from_static("x-user");
 fn app(layer: RateLimitLayer) -> Router {
     let settle =
         async |grant: Option<Extension<RequestGrant>>| _ = grant.map(|grant| grant.settle(3));
-    Router::new().route("/", get(settle)).layer(layer.key_header(USER))
+    Router::new().route("/", get(settle)).layer(layer)
+}
+
+fn by_user(store: impl Into<Store>) -> RateLimitLayer {
+    RateLimitLayer::new(store).key_header(USER)
 }
 
 async fn get_as(app: &Router, user: &str) -> Response<Body> {
@@ -42,7 +46,7 @@ async fn statuses(app: &Router, users: &[&str]) -> Vec<u16> {
 async fn a_keyed_store_limits_each_key_and_a_plain_one_all() {
     let rig = Rig::frozen();
     let users = rig.builder("users", "2/min").build_keyed().unwrap();
-    let keyed = app(RateLimitLayer::new(users.clone()));
+    let keyed = app(by_user(users.clone()));
     assert_eq!(statuses(&keyed, &["a", "a", "a", "b"]).await, [200, 200, 429, 200]);
     assert_eq!(users.key("b").status().await.unwrap().remaining(), 1);
 
@@ -60,14 +64,14 @@ async fn in_a_stack_a_refusal_by_either_store_charges_neither() {
     let rig = Rig::frozen();
     let users = rig.builder("users", "2/day").build_keyed().unwrap();
     let gate = Limiter::new("3/day".parse().unwrap());
-    let stacked = app(RateLimitLayer::new(users.clone()).and_global(gate));
+    let stacked = app(by_user(users.clone()).and_global(gate));
     assert_eq!(statuses(&stacked, &["a", "a", "a", "b", "b"]).await, [200, 200, 429, 200, 429]);
     eventually("b has paid once", async || users.key("b").status().await.unwrap().remaining() == 1)
         .await;
 
     let (users, gate) =
         (ratesluice::Keyed::<str>::new("2/day".parse().unwrap()), rig.limiter("gate", "3/day"));
-    let stacked = app(RateLimitLayer::new(users.clone()).and_global(gate));
+    let stacked = app(by_user(users.clone()).and_global(gate));
     assert_eq!(statuses(&stacked, &["a", "a", "a", "b", "b"]).await, [200, 200, 429, 200, 429]);
     assert_eq!(users.key("b").available(), 1);
 }
@@ -116,7 +120,7 @@ async fn a_local_tier_answers_each_key_in_process_and_the_hook_sees_it() {
     let users = rig.builder("users", policy).local_tier(secs(3_600)).build_keyed().unwrap();
     let seen = Arc::new(Mutex::new(0));
     let count = seen.clone();
-    let app = app(RateLimitLayer::new(users).on_decision(move |_| *count.lock().unwrap() += 1));
+    let app = app(by_user(users).on_decision(move |_| *count.lock().unwrap() += 1));
     for user in ["a", &"b".repeat(200), &"b".repeat(201)] {
         assert_eq!(statuses(&app, &[user; 1_001]).await, [&[200; 1_000][..], &[429]].concat());
         let before = rig.calls();
@@ -134,7 +138,7 @@ async fn a_request_that_may_wait_is_not_refused_from_memory() {
     let users = rig.builder("users", "sliding-log 1/300ms").local_tier(secs(9));
     let users = users.build_keyed().unwrap();
     while users.key("a").try_acquire(1).await.is_ok() {}
-    let patient = app(RateLimitLayer::new(users).max_wait(secs(30)));
+    let patient = app(by_user(users).max_wait(secs(30)));
     assert_eq!(statuses(&patient, &["a"]).await, [200]);
 }
 
@@ -152,10 +156,60 @@ async fn the_hook_sees_a_hang_under_every_outage_rule() {
             store.limiter("api", "5/min".parse().unwrap()).outage(outage).build_keyed().unwrap();
         let seen = Arc::new(Mutex::new(Vec::new()));
         let log = seen.clone();
-        let layer = RateLimitLayer::new(users).on_decision(move |decision| {
+        let layer = by_user(users).on_decision(move |decision| {
             log.lock().unwrap().extend(decision.store_failure().map(ToString::to_string))
         });
         assert_eq!(statuses(&app(layer), &["a"; 2]).await, expected);
         assert_eq!(*seen.lock().unwrap(), ["Redis did not answer within 50ms"; 2]);
     }
+}
+
+#[tokio::test]
+#[ignore = "needs a Redis server"]
+async fn clients_that_leave_while_redis_stalls_are_refunded() {
+    let rig = Rig::frozen();
+    let day = rig.builder("day", "100/day").build_keyed().unwrap();
+    let alone = by_user(day.clone());
+    for app in [app(alone.clone()), app(alone.and_global(rig.limiter("all", "100/s")))] {
+        let used = async || day.key("a").status().await.unwrap().used();
+        let (before, calls) = (used().await, rig.calls());
+        rig.proxy.controls().reply_delay = ms(300);
+        let leaving = (0..10).map(|_| tokio::time::timeout(ms(50), get_as(&app, "a")));
+        assert!(futures_util::future::join_all(leaving).await.iter().all(Result::is_err));
+        rig.proxy.controls().reply_delay = ms(0);
+        eventually("each charge and its refund have run", async || rig.calls() >= calls + 20).await;
+        eventually("nothing is used", async || used().await == before).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a Redis server"]
+async fn the_limit_that_refused_is_named_and_the_others_show_their_refund() {
+    let rig = Rig::frozen();
+    let keyed = |name, policy| rig.builder(name, policy).build_keyed().unwrap();
+    let seen = Arc::new(Mutex::new(Vec::new()));
+    let log = seen.clone();
+    let layer =
+        by_user(keyed("minute", "9/min")).and(keyed("day", "1/day")).on_decision(move |d| {
+            if let Outcome::Refused(denied) = d.outcome() {
+                let status = d.status().unwrap();
+                log.lock().unwrap().push((
+                    denied.index(),
+                    d.limit().unwrap().to_string(),
+                    status.used(),
+                ));
+            }
+        });
+    let app = app(layer.headers(RateLimitHeaders::IetfDraft10));
+    get_as(&app, "a").await;
+    let refusal = get_as(&app, "a").await;
+    assert_eq!(refusal.headers()["ratelimit"], r#""default";r=8;t=60, "default-2";r=0;t=86400"#);
+    assert_eq!(*seen.lock().unwrap(), [(1, "sliding-window 1/day".into(), 1)]);
+}
+
+#[test]
+#[should_panic = "would ignore the key"]
+fn a_single_limiter_takes_no_key() {
+    let store = RedisStore::open("redis://127.0.0.1:1/").unwrap();
+    let _ = by_user(store.limiter("all", "1/s".parse().unwrap()).build().unwrap());
 }

@@ -16,7 +16,7 @@ use axum::extract::ConnectInfo;
 use axum::http::{Request, Response};
 use ratesluice::tower::RateLimitLayer;
 use ratesluice::{Keyed, Policy, Rate};
-use ratesluice_benches_http::quartiles;
+use ratesluice_benches_http::{API_PATH, quartiles, rule_set};
 use tower::{Layer, Service};
 use tower_governor::GovernorLayer;
 use tower_governor::governor::GovernorConfigBuilder;
@@ -57,7 +57,7 @@ fn address(client: u32) -> IpAddr {
 fn requests(clients: u32, proxied: bool) -> Requests {
     let request = |client| {
         let client = address(client);
-        let request = Request::builder();
+        let request = Request::builder().uri(API_PATH);
         let (request, peer) = match proxied {
             true => (request.header("x-forwarded-for", client.to_string()), PROXY),
             false => (request, client),
@@ -141,6 +141,20 @@ fn compare<S>(
     }
 }
 
+/// No peer has rules, so the cost of 100 is given beside that of the 3 that the request matches.
+fn compare_rule_sets() {
+    let requests = &requests(1_000, false);
+    let mut services =
+        [3, 100].map(|rules| RateLimitLayer::rules(rule_set(rules)).layer(Recycle(requests)));
+    let rounds = [(); ROUNDS].map(|()| {
+        let bare = nanos_per_request(&mut Recycle(requests), requests, true);
+        services.each_mut().map(|service| nanos_per_request(service, requests, true) - bare)
+    });
+    let [[_, few, _], [_, many, _]] = [0, 1].map(|set| quartiles(rounds.map(|round| round[set])));
+    let [low, ratio, high] = quartiles(rounds.map(|[few, many]| many / few));
+    println!("\n3 rules {few:.0} ns, 100 rules {many:.0} ns: {ratio:.2} ({low:.2} to {high:.2})");
+}
+
 fn main() {
     println!(
         "| clients | service | the layer | its store alone | tower_governor | ratio (quartiles) |"
@@ -168,4 +182,5 @@ fn main() {
     let config = config.key_extractor(SmartIpKeyExtractor).finish();
     let theirs = GovernorLayer::new(config.unwrap()).layer(Recycle(&requests));
     compare("1000, by a proxy", &requests, |layer| layer.trust_proxy(PROXY.into()), theirs);
+    compare_rule_sets();
 }

@@ -1,0 +1,301 @@
+//! Charging a request to all of its limits, or to none.
+//!
+//! The rules that are enforced form one *group*, which passes or fails as a whole. Each rule in dry run
+//! is a group of its own, and comes after them, so it counts only what was served.
+//!
+//! A group is first attempted in process, as one stack. If it must wait or ask a remote store, its
+//! stores are charged in turn, and those before a refusal or a disconnection are refunded.
+
+use std::mem;
+use std::ops::Range;
+use std::time::Duration;
+
+use smallvec::SmallVec;
+use tokio::time::Instant;
+
+use super::Outcome;
+use super::answer::SettleFn;
+use super::limits::{Charge, LayerLimit};
+use super::remote::Query;
+use super::store::{ClaimList, StoreKind};
+use super::verdict::{StoreIndex, Verdict};
+use crate::stack::{Part, sealed::Sealed};
+use crate::{
+    Claim, Claims, Denied, Grant, Reason, Reservation, acquire_all_within, try_acquire_all,
+};
+
+/// What an admitted request needs from its stores, besides their consent.
+#[derive(Clone, Copy)]
+pub(super) struct Wanted {
+    pub statuses: bool,
+    pub settles: bool,
+}
+
+/// Decides all that needs no wait. If a group is left undecided, it gives that group's first charge,
+/// for [`finish`].
+#[inline(always)]
+pub(super) fn begin(
+    charges: &[Charge<'_>],
+    wanted: Wanted,
+    verdict: &mut Verdict,
+) -> Option<usize> {
+    for group in groups(charges, 0) {
+        match group.attempt(wanted, verdict) {
+            None => return Some(group.range.start),
+            Some(false) if !group.is_dry_run() => break,
+            Some(_) => {}
+        }
+    }
+    None
+}
+
+/// Decides the groups from the charge number `first` on. Dropping it refunds what it has charged.
+pub(super) async fn finish(charges: &[Charge<'_>], first: usize, verdict: &mut Verdict) {
+    let start = Instant::now();
+    let mut charged = Refund::default();
+    for group in groups(charges, first) {
+        match group.charge_in_turn(start, verdict).await {
+            Some(settles) => charged.0.extend(settles),
+            None if group.is_dry_run() => {}
+            None => break,
+        }
+    }
+    verdict.settles.append(&mut charged.0);
+    verdict.waited = start.elapsed();
+}
+
+/// The charges come with those in dry run last.
+#[inline(always)]
+fn groups<'a>(charges: &'a [Charge<'a>], mut start: usize) -> impl Iterator<Item = Group<'a>> {
+    std::iter::from_fn(move || {
+        let rest = charges.get(start + 1..)?;
+        let end = start + 1 + rest.iter().take_while(|charge| !charge.limits.dry_run).count();
+        Some(Group { charges, range: mem::replace(&mut start, end)..end })
+    })
+}
+
+struct Group<'a> {
+    charges: &'a [Charge<'a>],
+    range: Range<usize>,
+}
+
+/// One charge, on one of its stores.
+#[derive(Clone, Copy)]
+struct Step<'a> {
+    at: StoreIndex,
+    charge: &'a Charge<'a>,
+    limit: &'a LayerLimit,
+}
+
+impl<'a> Group<'a> {
+    #[inline(always)]
+    fn is_dry_run(&self) -> bool {
+        self.charges[self.range.start].limits.dry_run
+    }
+
+    fn steps(&self) -> Vec<Step<'a>> {
+        let steps = self.range.clone().flat_map(|index| {
+            let charge = &self.charges[index];
+            let step = move |(store, limit)| Step {
+                at: StoreIndex { charge: index, store },
+                charge,
+                limit,
+            };
+            charge.limits.stores.iter().enumerate().map(step)
+        });
+        steps.collect()
+    }
+
+    /// Whether the group passes, if that can be told with no wait.
+    #[inline(always)]
+    fn attempt(&self, wanted: Wanted, verdict: &mut Verdict) -> Option<bool> {
+        let charges = &self.charges[self.range.clone()];
+        let mut claims = ClaimList::new();
+        for charge in charges {
+            if charge.lacks_key {
+                return None;
+            }
+            for limit in &charge.limits.stores {
+                let Some(remote) = limit.store.as_remote() else {
+                    limit.store.add_claims(&charge.key, charge.cost, &mut claims);
+                    continue;
+                };
+                // What a remote store grants in process comes with no status and no way back.
+                let is_alone = charges.len() == 1 && charge.limits.stores.len() == 1;
+                if !is_alone || wanted.statuses || wanted.settles {
+                    return None;
+                }
+                let granted = remote.try_in_process(&charge.key, charge.cost)?;
+                return granted.map_or_else(|denied| self.refuse(denied, verdict), |()| Some(true));
+            }
+        }
+        match try_acquire_all(ClaimSlice(&claims)) {
+            Ok(grants) => {
+                if wanted.settles {
+                    verdict.settles.extend(grants.into_iter().map(settle_fn));
+                }
+                Some(true)
+            }
+            Err(denied) => self.refuse(denied, verdict),
+        }
+    }
+
+    /// Records the refusal of an attempt, unless the request may wait it out.
+    #[cold]
+    fn refuse(&self, denied: Denied, verdict: &mut Verdict) -> Option<bool> {
+        let (step, denied) = blame(&self.steps(), denied);
+        // A full key table has no queue to join.
+        (step.limit.max_wait.is_zero() || denied.reason() == Reason::TooManyKeys).then(|| {
+            verdict.record(step.at, Outcome::Refused(denied).into());
+            false
+        })
+    }
+
+    /// The way to settle each charge, if the group passes.
+    async fn charge_in_turn(&self, start: Instant, verdict: &mut Verdict) -> Option<Vec<SettleFn>> {
+        let mut steps = self.steps();
+        if let Some((step, outcome)) = foresee_refusal(&steps) {
+            verdict.record(step.at, outcome.into());
+            return None;
+        }
+        steps.sort_by_key(Step::order);
+        let (mut charged, dry_run) = (Refund::default(), self.is_dry_run());
+        while let Some(&Step { at, charge, limit }) = steps.first() {
+            let max_wait = limit.max_wait.saturating_sub(start.elapsed());
+            let (at, answer) = if let Some(remote) = limit.store.as_remote() {
+                steps.remove(0);
+                let query = Query { cost: charge.cost, max_wait, dry_run };
+                let (answer, settle) = remote.decide(&charge.key, query).await;
+                charged.0.extend(settle);
+                (at, answer)
+            } else {
+                // A stack has one deadline.
+                let joins = |step: &mut Step<'_>| {
+                    step.is_in_process() && step.limit.max_wait == limit.max_wait
+                };
+                let stack = Vec::from_iter(steps.extract_if(.., joins));
+                let Err(denied) = charge_stack(&stack, max_wait, dry_run, &mut charged).await
+                else {
+                    continue;
+                };
+                let (step, denied) = blame(&stack, denied);
+                (step.at, Outcome::Refused(denied).into())
+            };
+            let passed = answer.outcome == Outcome::Admitted;
+            verdict.record(at, answer);
+            if !passed {
+                verdict.note_refund(|index| {
+                    self.range.contains(&index).then(|| self.charges[index].cost)
+                });
+                return None;
+            }
+        }
+        Some(mem::take(&mut charged.0))
+    }
+}
+
+impl Step<'_> {
+    fn is_in_process(&self) -> bool {
+        self.limit.store.as_remote().is_none()
+    }
+
+    /// A client that is over its own limit should take nothing from one that all share. A crash can
+    /// lose a remote refund, which matters least where the period is short. And no one should wait
+    /// only to be refused by a limit that does not.
+    fn order(&self) -> impl Ord + use<> {
+        let periods = self.limit.listings.iter().map(|listing| listing.policy.rate().period());
+        let remote_period = periods.max().filter(|_| !self.is_in_process());
+        (!self.limit.store.is_keyed(), remote_period, self.limit.max_wait)
+    }
+}
+
+/// Finds what would refuse the request only after its first steps had been charged, or had waited.
+fn foresee_refusal<'a>(steps: &[Step<'a>]) -> Option<(Step<'a>, Outcome)> {
+    steps.iter().find_map(|&step| match &step.limit.store.0 {
+        _ if step.charge.lacks_key => Some((step, Outcome::NoAddress)),
+        StoreKind::Limiter(limiter) if step.limit.max_wait.is_zero() => {
+            Some((step, Outcome::Refused(limiter.peek(step.charge.cost).err()?)))
+        }
+        _ => None,
+    })
+}
+
+async fn charge_stack(
+    stack: &[Step<'_>],
+    max_wait: Duration,
+    dry_run: bool,
+    charged: &mut Refund,
+) -> Result<(), Denied> {
+    let claims = claims_of(stack);
+    if !dry_run {
+        let grants = acquire_all_within(ClaimSlice(&claims), max_wait).await?;
+        charged.0.extend(grants.into_iter().map(settle_fn));
+        return Ok(());
+    }
+    // A dry run reserves its turns, so that the queues fill as if the request had waited.
+    for (index, claim) in claims.iter().enumerate() {
+        let turn = Reservation::reserve(claim.handle, claim.cost, max_wait.into());
+        charged.0.push(settle_fn(turn.map_err(|denied| denied.at_index(index))?.into_grant()));
+    }
+    Ok(())
+}
+
+fn claims_of<'a>(stack: &[Step<'a>]) -> ClaimList<'a> {
+    let mut claims = ClaimList::new();
+    for Step { charge, limit, .. } in stack {
+        limit.store.add_claims(&charge.key, charge.cost, &mut claims);
+    }
+    claims
+}
+
+/// The step whose claim `denied` names, and the refusal as that of its store alone.
+fn blame<'a>(stack: &[Step<'a>], denied: Denied) -> (Step<'a>, Denied) {
+    let policies =
+        |&step: &Step<'a>| (0..step.limit.listings.len()).map(move |index| (step, index));
+    let (step, index) =
+        stack.iter().flat_map(policies).nth(denied.index()).expect("it has a claim");
+    (step, denied.at_index(index))
+}
+
+fn settle_fn(grant: Grant<'_>) -> SettleFn {
+    let grant = grant.into_owned();
+    Box::new(|actual| grant.settle(actual))
+}
+
+/// Gives back the charges that are still in it when it is dropped.
+#[derive(Default)]
+struct Refund(Vec<SettleFn>);
+
+impl Drop for Refund {
+    fn drop(&mut self) {
+        self.0.drain(..).for_each(|settle| settle(0));
+    }
+}
+
+/// A stack whose length is known only at run time, and which allocates nothing while it is short.
+struct ClaimSlice<'a>(&'a [Claim<'a>]);
+
+type GrantList<'a> = SmallVec<[Grant<'a>; 8]>;
+
+impl<'a> Claims for ClaimSlice<'a> {
+    type Grants = GrantList<'a>;
+}
+
+impl<'a> Sealed<GrantList<'a>> for ClaimSlice<'a> {
+    type Parts = SmallVec<[Part; 8]>;
+
+    #[inline]
+    fn claims(&self) -> &[Claim<'_>] {
+        self.0
+    }
+
+    #[inline]
+    fn parts(&self) -> Self::Parts {
+        SmallVec::from_elem(Part::default(), self.0.len())
+    }
+
+    #[inline]
+    fn grants(&self, parts: &[Part]) -> GrantList<'a> {
+        self.0.iter().enumerate().map(|(index, claim)| claim.grant(parts, index)).collect()
+    }
+}
