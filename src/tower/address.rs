@@ -1,7 +1,8 @@
 //! Finding out which address a request comes from.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::num::NonZeroUsize;
+use std::ops::ControlFlow;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, atomic::AtomicBool};
 
@@ -38,10 +39,29 @@ impl Default for AddressResolver {
 }
 
 impl AddressResolver {
-    /// The client that `peer` forwards for, if it is a trusted proxy and names one.
-    #[inline]
-    pub fn forwarded(&self, peer: Option<PackedIp>, headers: &HeaderMap) -> Option<PackedIp> {
-        self.is_trusted(peer).then(|| self.read_header(headers))?
+    /// Whom `peer` forwards for, if it is a trusted proxy and names someone; or else `peer` itself. If
+    /// the address `is_key`, and that of what looks like a proxy, all of that proxy's clients share one
+    /// allowance, which is said once.
+    #[inline(always)]
+    pub fn client(
+        &self,
+        peer: Option<PackedIp>,
+        headers: &HeaderMap,
+        is_key: bool,
+    ) -> Option<PackedIp> {
+        let is_trusted = match peer {
+            Some(peer) => self.is_proxy(peer),
+            None => self.trusts_unix,
+        };
+        if is_trusted && let Some(client) = self.read_header(headers) {
+            return Some(client);
+        }
+        let peer = peer?;
+        // Relaxed: the flag guards nothing else.
+        if is_key && (is_trusted || peer.is_private()) && !self.has_warned.load(Relaxed) {
+            self.warn_of_ignored_header(peer.to_ip(), is_trusted, headers);
+        }
+        Some(peer)
     }
 
     #[inline]
@@ -49,52 +69,41 @@ impl AddressResolver {
         client.network(self.ipv6_prefix)
     }
 
-    #[inline]
-    fn is_trusted(&self, peer: Option<PackedIp>) -> bool {
-        peer.map_or(self.trusts_unix, |ip| self.proxies.iter().any(|proxy| proxy.contains(ip)))
+    #[inline(always)]
+    fn is_proxy(&self, ip: PackedIp) -> bool {
+        !self.proxies.is_empty() && self.proxies.iter().any(|proxy| proxy.contains(ip))
     }
 
     fn read_header(&self, headers: &HeaderMap) -> Option<PackedIp> {
-        let mut entries = self.header.entries(headers);
-        if let Some(hops) = self.hops {
-            return entries.nth(hops.get() - 1)?;
-        }
-        let mut client = None;
-        for entry in entries {
-            client = Some(entry?);
-            if !self.is_trusted(client) {
-                break;
+        let (mut count, mut last_proxy) = (0, None);
+        let client = self.header.visit(headers, |entry| {
+            count += 1;
+            match (self.hops, entry) {
+                (Some(hops), _) if count < hops.get() => {}
+                (None, Some(proxy)) if self.is_proxy(proxy) => last_proxy = entry,
+                _ => return ControlFlow::Break(entry),
             }
-        }
-        client
-    }
-
-    /// For a request that is counted under its `peer`. If that looks like a proxy, all its clients
-    /// share one allowance, which is said once.
-    #[inline]
-    pub fn warn_of_proxy(&self, peer: PackedIp, headers: &HeaderMap) {
-        // Relaxed: the flag guards nothing else.
-        if (peer.is_private() || self.is_trusted(Some(peer))) && !self.has_warned.load(Relaxed) {
-            self.warn_of_ignored_header(peer, headers);
-        }
+            ControlFlow::Continue(())
+        });
+        // If all of them are trusted, the request began at the first.
+        client.break_value().unwrap_or(last_proxy)
     }
 
     #[inline(never)]
-    fn warn_of_ignored_header(&self, peer: PackedIp, headers: &HeaderMap) {
+    fn warn_of_ignored_header(&self, peer: IpAddr, is_trusted: bool, headers: &HeaderMap) {
         let believed = &self.header.name;
         let mut ignored =
             headers.keys().filter(|&name| is_forwarding_header(name) || name == believed);
         let Some(header) = ignored.next().filter(|_| !self.has_warned.swap(true, Relaxed)) else {
             return;
         };
-        let fix = if !self.is_trusted(Some(peer)) {
+        let fix = if !is_trusted {
             "if it is your proxy, name it in `trust_proxy`, or in `trust` under `[client]`"
         } else if headers.contains_key(believed) {
             "the header has no address where the client's should be; check the proxy and `hops`"
         } else {
             "to read that header, name it in `client_header`, or in `header` under `[client]`"
         };
-        let peer = peer.to_ip();
         tracing::warn!(
             "ignoring `{header}` from {peer}, so all its clients share one limit: {fix}"
         );
@@ -102,15 +111,19 @@ impl AddressResolver {
 }
 
 /// The peer of the connection, wherever the common servers record it.
-#[inline]
+#[inline(always)]
 pub(super) fn peer(extensions: &Extensions) -> Option<PackedIp> {
     if let Some(ConnectInfo(peer)) = extensions.get::<ConnectInfo<SocketAddr>>() {
         return Some(peer.into());
     }
+    other_peer(extensions).map(PackedIp::from)
+}
+
+fn other_peer(extensions: &Extensions) -> Option<&SocketAddr> {
     #[cfg(feature = "tonic")]
     if let Some(connection) = extensions.get::<tonic::transport::server::TcpConnectInfo>() {
-        return connection.remote_addr.as_ref().map(PackedIp::from);
+        return connection.remote_addr.as_ref();
     }
     let mock = || extensions.get().map(|MockConnectInfo(peer)| peer);
-    extensions.get::<SocketAddr>().or_else(mock).map(PackedIp::from)
+    extensions.get::<SocketAddr>().or_else(mock)
 }

@@ -60,8 +60,8 @@ pub(super) async fn finish(charges: &[Charge<'_>], first: usize, verdict: &mut V
             None => break,
         }
     }
-    verdict.settles.append(&mut charged.0);
-    verdict.waited = start.elapsed();
+    verdict.findings().settles.append(&mut charged.0);
+    verdict.findings().waited = start.elapsed();
 }
 
 /// The charges come with those in dry run last.
@@ -110,34 +110,15 @@ impl<'a> Group<'a> {
     #[inline(always)]
     fn attempt(&self, wanted: Wanted, verdict: &mut Verdict) -> Option<bool> {
         let charges = &self.charges[self.range.clone()];
-        let mut claims = ClaimList::new();
-        for charge in charges {
-            if charge.lacks_key {
-                return None;
-            }
-            for limit in &charge.limits.stores {
-                let Some(remote) = limit.store.as_remote() else {
-                    limit.store.add_claims(&charge.key, charge.cost, &mut claims);
-                    continue;
-                };
-                // What a remote store grants in process comes with no status and no way back.
-                let is_alone = charges.len() == 1 && charge.limits.stores.len() == 1;
-                if !is_alone || wanted.statuses || wanted.settles {
-                    return None;
-                }
-                let granted = remote.try_in_process(&charge.key, charge.cost)?;
-                return granted.map_or_else(|denied| self.refuse(denied, verdict), |()| Some(true));
-            }
-        }
-        match try_acquire_all(ClaimSlice(&claims)) {
-            Ok(grants) => {
-                if wanted.settles {
-                    verdict.settles.extend(grants.into_iter().map(settle_fn));
-                }
-                Some(true)
-            }
-            Err(denied) => self.refuse(denied, verdict),
-        }
+        let granted = match charges {
+            _ if charges.iter().any(|charge| charge.lacks_key) => return None,
+            [charge] if charge.limits.stores.len() == 1 && !wanted.settles => charge.limits.stores
+                [0]
+            .store
+            .try_acquire(&charge.key, charge.cost, wanted.statuses)?,
+            _ => try_as_stack(charges, wanted.settles.then(|| &mut verdict.findings().settles))?,
+        };
+        granted.map_or_else(|denied| self.refuse(denied, verdict), |()| Some(true))
     }
 
     /// Records the refusal of an attempt, unless the request may wait it out.
@@ -207,6 +188,27 @@ impl Step<'_> {
         let remote_period = periods.max().filter(|_| !self.is_in_process());
         (!self.limit.store.is_keyed(), remote_period, self.limit.max_wait)
     }
+}
+
+/// `None` if one of the stores is remote.
+fn try_as_stack(
+    charges: &[Charge<'_>],
+    settles: Option<&mut Vec<SettleFn>>,
+) -> Option<Result<(), Denied>> {
+    let mut claims = ClaimList::new();
+    for charge in charges {
+        for limit in &charge.limits.stores {
+            if limit.store.as_remote().is_some() {
+                return None;
+            }
+            limit.store.add_claims(&charge.key, charge.cost, &mut claims);
+        }
+    }
+    Some(try_acquire_all(ClaimSlice(&claims)).map(|grants| {
+        if let Some(settles) = settles {
+            settles.extend(grants.into_iter().map(settle_fn));
+        }
+    }))
 }
 
 /// Finds what would refuse the request only after its first steps had been charged, or had waited.

@@ -96,7 +96,7 @@ impl<'a> Decision<'a> {
 
     /// How long the request waited for its turns and for Redis, under all of its rules.
     pub fn waited(&self) -> Duration {
-        self.verdict.waited
+        self.verdict.waited()
     }
 
     /// The error of a remote store, even if its outage rule then admitted the request or a local

@@ -5,6 +5,7 @@
 //! nor invalid UTF-8 from the client spoils what a proxy wrote.
 
 use std::net::{IpAddr, Ipv4Addr};
+use std::ops::ControlFlow;
 
 use http::header::FORWARDED;
 use http::{HeaderMap, HeaderName};
@@ -66,18 +67,29 @@ impl ClientHeader {
         self.syntax != Syntax::OneAddress
     }
 
-    /// The entries from the right, across all the header's lines. One that is no address is `None`.
-    #[inline]
-    pub fn entries(&self, headers: &HeaderMap) -> impl Iterator<Item = Option<PackedIp>> {
-        let lines = headers.get_all(&self.name).into_iter().rev();
-        let elements = lines.flat_map(|line| split_from_right(line.as_bytes(), b','));
-        // Empty elements of a list do not count (RFC 9110, 5.6.1).
-        elements.filter(|element| !element.is_empty()).map(|element| match self.syntax {
-            Syntax::List => parse_node(element),
-            Syntax::Forwarded => parse_node(forwarded_for(element)?),
+    /// Shows `visit` the entries from the right, across all the header's lines, until it breaks. One that
+    /// is no address is `None`.
+    #[inline(always)]
+    pub fn visit<T>(
+        &self,
+        headers: &HeaderMap,
+        mut visit: impl FnMut(Option<PackedIp>) -> ControlFlow<T>,
+    ) -> ControlFlow<T> {
+        if self.syntax == Syntax::OneAddress {
             // Of two values, there is no telling which one the proxy wrote.
-            Syntax::OneAddress => parse_node(only_value(headers, &self.name)?),
-        })
+            return visit(only_value(headers, &self.name).and_then(parse_node));
+        }
+        for line in headers.get_all(&self.name).iter().rev() {
+            for element in split_from_right(line.as_bytes(), b',') {
+                match self.syntax {
+                    // Empty elements of a list do not count (RFC 9110, 5.6.1).
+                    _ if element.is_empty() => {}
+                    Syntax::Forwarded => visit(forwarded_for(element).and_then(parse_node))?,
+                    _ => visit(parse_node(element))?,
+                }
+            }
+        }
+        ControlFlow::Continue(())
     }
 }
 
@@ -110,12 +122,16 @@ fn forwarded_for(element: &[u8]) -> Option<&[u8]> {
 }
 
 /// Reads `192.0.2.1` or `2001:db8::1`, with or without a port, brackets or a zone.
-#[inline]
+#[inline(always)]
 fn parse_node(node: &[u8]) -> Option<PackedIp> {
     let node = str::from_utf8(node).ok()?;
-    if let Ok(address) = node.parse::<Ipv4Addr>() {
-        return Some(PackedIp::V4(address.to_bits()));
-    }
+    Some(match node.parse::<Ipv4Addr>() {
+        Ok(address) => address.into(),
+        Err(_) => parse_other_node(node)?.into(),
+    })
+}
+
+fn parse_other_node(node: &str) -> Option<IpAddr> {
     // RFC 7239 lets a proxy hide the port behind a name that starts with `_`.
     let is_port = |port: &str| port.parse::<u16>().is_ok() || port.starts_with('_');
     let (host, rest) = match (node.strip_prefix('['), node.split_once(':')) {
@@ -125,5 +141,5 @@ fn parse_node(node: &[u8]) -> Option<PackedIp> {
     };
     let address = host.split_once('%').map_or(host, |(address, _zone)| address);
     let is_whole = rest.is_empty() || rest.strip_prefix(':').is_some_and(is_port);
-    address.parse::<IpAddr>().ok().filter(|_| is_whole).map(PackedIp::from)
+    address.parse().ok().filter(|_| is_whole)
 }

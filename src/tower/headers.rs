@@ -106,12 +106,18 @@ impl LimitState {
     }
 }
 
-impl RateLimitHeaders {
+/// What one response's headers are made from.
+pub(super) struct ResponseHeaders {
+    pub style: RateLimitHeaders,
+    pub limits: Vec<LimitState>,
+}
+
+impl ResponseHeaders {
     /// Adds to the headers that are already there, which may come from an inner layer.
-    pub(super) fn write(self, limits: &[LimitState], headers: &mut HeaderMap) {
-        match self {
-            RateLimitHeaders::IetfDraft10 => list_each(limits, headers),
-            RateLimitHeaders::XRateLimit => show_tightest(limits, headers),
+    pub fn write(&self, headers: &mut HeaderMap) {
+        match self.style {
+            RateLimitHeaders::IetfDraft10 => list_each(&self.limits, headers),
+            RateLimitHeaders::XRateLimit => show_tightest(&self.limits, headers),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! IP addresses and networks as numbers, and the several ways to write an IPv4 address.
 
+use std::hash::{Hash, Hasher};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use ipnet::IpNet;
@@ -12,82 +13,93 @@ const LOCAL_NAT64: u128 = 0x0064_ff9b_0001 << 80;
 
 /// An address that fits in registers. Copying the unaligned `IpAddr` costs a fifth of a decision.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum PackedIp {
-    V4(u32),
-    V6(u128),
+pub(super) struct PackedIp {
+    /// An IPv4 address is mapped into IPv6.
+    bits: u128,
+    pub is_ipv4: bool,
+}
+
+impl From<Ipv4Addr> for PackedIp {
+    #[inline(always)]
+    fn from(address: Ipv4Addr) -> PackedIp {
+        PackedIp { bits: MAPPED_IPV4 | u128::from(address.to_bits()), is_ipv4: true }
+    }
 }
 
 impl From<IpAddr> for PackedIp {
-    #[inline]
+    #[inline(always)]
     fn from(address: IpAddr) -> PackedIp {
         match address {
-            IpAddr::V4(address) => PackedIp::V4(address.to_bits()),
-            IpAddr::V6(address) => PackedIp::V6(address.to_bits()),
+            IpAddr::V4(address) => address.into(),
+            IpAddr::V6(address) => PackedIp { bits: address.to_bits(), is_ipv4: false },
         }
     }
 }
 
 impl From<&SocketAddr> for PackedIp {
-    #[inline]
+    #[inline(always)]
     fn from(address: &SocketAddr) -> PackedIp {
         match address {
-            SocketAddr::V4(address) => PackedIp::V4(address.ip().to_bits()),
-            SocketAddr::V6(address) => PackedIp::V6(address.ip().to_bits()),
+            SocketAddr::V4(address) => (*address.ip()).into(),
+            SocketAddr::V6(address) => IpAddr::V6(*address.ip()).into(),
+        }
+    }
+}
+
+impl Hash for PackedIp {
+    /// Hashes as its `IpAddr` does. With a call for each family, the compiler knows the length.
+    #[inline(always)]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        match self.to_ip() {
+            IpAddr::V4(address) => IpAddr::V4(address).hash(state),
+            IpAddr::V6(address) => IpAddr::V6(address).hash(state),
         }
     }
 }
 
 impl PackedIp {
-    #[inline]
+    #[inline(always)]
     pub fn to_ip(self) -> IpAddr {
-        match self {
-            PackedIp::V4(bits) => Ipv4Addr::from_bits(bits).into(),
-            PackedIp::V6(bits) => Ipv6Addr::from_bits(bits).into(),
+        if self.is_ipv4 {
+            self.last_32_bits().into()
+        } else {
+            Ipv6Addr::from_bits(self.bits).into()
         }
     }
 
     /// A mapped or NAT64 address as the IPv4 address that it stands for.
-    #[inline]
+    #[inline(always)]
     pub fn canonical(self) -> PackedIp {
-        match self {
-            PackedIp::V6(bits) if [MAPPED_IPV4, NAT64].contains(&(bits & mask(96))) => {
-                PackedIp::V4(bits as u32)
-            }
+        match self.bits & mask(96) {
+            MAPPED_IPV4 | NAT64 => self.last_32_bits().into(),
             _ => self,
         }
     }
 
     /// Cuts an IPv6 address to its prefix, since one host can pick any address within that.
-    #[inline]
+    #[inline(always)]
     pub fn network(self, ipv6_prefix: u8) -> PackedIp {
-        match self.canonical() {
-            PackedIp::V6(bits) if bits & mask(48) != LOCAL_NAT64 => {
-                PackedIp::V6(bits & mask(ipv6_prefix))
-            }
-            whole => whole,
-        }
+        let ip = self.canonical();
+        let is_one_host = ip.is_ipv4 || ip.bits & mask(48) == LOCAL_NAT64;
+        if is_one_host { ip } else { PackedIp { bits: ip.bits & mask(ipv6_prefix), ..ip } }
     }
 
     /// Whether it cannot be reached from the internet, as is usual for a proxy's side of a server.
-    #[inline]
+    #[inline(always)]
     pub fn is_private(self) -> bool {
-        match self.canonical().to_ip() {
-            IpAddr::V4(ip) => {
-                let is_shared = matches!(ip.octets(), [100, 64..128, ..]);
-                ip.is_private() || ip.is_loopback() || ip.is_link_local() || is_shared
-            }
-            IpAddr::V6(ip) => {
-                ip.is_unique_local() || ip.is_loopback() || ip.is_unicast_link_local()
-            }
+        if self.canonical().is_ipv4 {
+            let ip = self.last_32_bits();
+            let is_shared = matches!(ip.octets(), [100, 64..128, ..]);
+            ip.is_private() || ip.is_loopback() || ip.is_link_local() || is_shared
+        } else {
+            let ip = Ipv6Addr::from_bits(self.bits);
+            ip.is_unique_local() || ip.is_loopback() || ip.is_unicast_link_local()
         }
     }
 
-    #[inline]
-    fn mapped(self) -> u128 {
-        match self {
-            PackedIp::V4(bits) => MAPPED_IPV4 | u128::from(bits),
-            PackedIp::V6(bits) => bits,
-        }
+    #[inline(always)]
+    fn last_32_bits(self) -> Ipv4Addr {
+        Ipv4Addr::from_bits(self.bits as u32)
     }
 }
 
@@ -101,7 +113,7 @@ pub(super) struct Network {
 impl From<IpNet> for Network {
     fn from(network: IpNet) -> Network {
         let host_bits = network.max_prefix_len() - network.prefix_len();
-        Network { first: PackedIp::from(network.network()).mapped(), mask: mask(128 - host_bits) }
+        Network { first: PackedIp::from(network.network()).bits, mask: mask(128 - host_bits) }
     }
 }
 
@@ -110,7 +122,7 @@ impl Network {
     #[inline]
     pub fn contains(self, ip: PackedIp) -> bool {
         let is_ipv4 = |bits| bits & mask(96) == MAPPED_IPV4;
-        let bits = if is_ipv4(self.first) { ip.canonical() } else { ip }.mapped();
+        let bits = if is_ipv4(self.first) { ip.canonical() } else { ip }.bits;
         bits & self.mask == self.first && is_ipv4(bits) == is_ipv4(self.first)
     }
 }

@@ -9,6 +9,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use super::RequestKey;
+use super::ip::PackedIp;
 use crate::{Key, Keyed, Reason};
 
 /// A key type of a [`Keyed`] that the layer can use. It is sealed.
@@ -45,6 +46,8 @@ mod sealed {
     use super::{Key, KeyTable, RequestKey};
 
     pub trait FromRequestKey {
+        const IS_ADDRESS: bool = false;
+
         fn find<'a>(table: &'a KeyTable, key: &RequestKey<'_>) -> Key<'a>;
     }
 }
@@ -56,6 +59,7 @@ pub struct KeyTable {
     find: for<'a> fn(&'a KeyTable, &RequestKey<'_>) -> Key<'a>,
     /// Whether every key is an address, so that an address and its text may be taken for each other.
     pub(super) has_only_addresses: bool,
+    pub(super) is_of_addresses: bool,
 }
 
 /// Stands in for the key type of any `Keyed`, which keeps only the hashes of its keys.
@@ -73,12 +77,23 @@ impl<'a, Q: ?Sized> Borrow<Hashed<'a, Q>> for AnyKey {
 
 impl KeyTable {
     pub(super) fn new<K: LayerKey + ?Sized>(keyed: Keyed<K>) -> KeyTable {
-        KeyTable { keyed: keyed.cast(), find: K::find, has_only_addresses: false }
+        KeyTable {
+            keyed: keyed.cast(),
+            find: K::find,
+            has_only_addresses: false,
+            is_of_addresses: K::IS_ADDRESS,
+        }
     }
 
     #[inline]
     pub(super) fn key(&self, key: &RequestKey<'_>) -> Key<'_> {
         (self.find)(self, key)
+    }
+
+    /// [`key`](Self::key), for a table of addresses. It is hashed while it is still in a register.
+    #[inline(always)]
+    pub(super) fn address(&self, address: PackedIp) -> Key<'_> {
+        self.hashed(&address)
     }
 
     /// Whether the table's owner has paused this key, or given it a policy of its own.
@@ -92,7 +107,7 @@ impl KeyTable {
                 && handle.peek(1).is_err_and(|why| is_paused(why.reason()))
     }
 
-    #[inline]
+    #[inline(always)]
     fn hashed<Q: Hash + ?Sized>(&self, key: &Q) -> Key<'_> {
         self.keyed.key(&Hashed(key))
     }
@@ -111,10 +126,11 @@ impl sealed::FromRequestKey for RequestKey<'_> {
 }
 
 impl sealed::FromRequestKey for IpAddr {
+    const IS_ADDRESS: bool = true;
+
     fn find<'a>(table: &'a KeyTable, key: &RequestKey<'_>) -> Key<'a> {
         match key {
-            // With a call for each family, the compiler knows the length.
-            &RequestKey::Address(IpAddr::V4(address)) => table.hashed(&IpAddr::V4(address)),
+            &RequestKey::Address(address) => table.address(address.into()),
             RequestKey::Text(text) if table.has_only_addresses => table
                 .unconverted(&text.parse().map_or_else(|_| key.borrowed(), RequestKey::Address)),
             _ => table.unconverted(key),

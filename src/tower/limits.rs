@@ -45,6 +45,12 @@ impl RuleLimits {
         })
     }
 
+    #[cfg(feature = "metrics")]
+    pub fn record(&self, outcome: super::Outcome, waited: Duration) {
+        self.metrics.record_decision(outcome, waited);
+        self.metrics.sample_tables(self.stores.iter().map(|limit| &limit.store));
+    }
+
     pub fn policy_count(&self) -> usize {
         self.stores.iter().map(|limit| limit.listings.len()).sum()
     }

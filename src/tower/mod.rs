@@ -63,6 +63,7 @@ mod report;
 mod verdict;
 
 // The services.
+mod attempt;
 mod layer;
 mod options;
 mod paced;

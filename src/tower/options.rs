@@ -4,19 +4,20 @@ use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
 
-use http::{HeaderMap, Request, Response};
+use http::{Request, Response};
 
 use super::admission::{self, Wanted};
 use super::builder::RuleBuilder;
-use super::headers::{LimitState, RateLimitHeaders};
+use super::headers::ResponseHeaders;
 use super::limits::Charge;
 use super::refusal::{Respond, standard_response};
 use super::report::report;
 use super::request::PeerFn;
 use super::rule::{LayerRule, RequestFn};
 use super::settings::CommonSettings;
+use super::table::ChargeList;
 use super::verdict::Verdict;
-use super::{Decision, RequestGrant, RequestHead, RequestKey, RuleSet};
+use super::{Decision, RateLimitHeaders, RequestGrant, RequestHead, RequestKey, RuleSet};
 
 type DecisionHook = dyn Fn(&Decision<'_>) + Send + Sync;
 
@@ -42,26 +43,15 @@ pub(super) enum LayerRules {
     Set(RuleSet),
 }
 
-/// What becomes of a request. The rare parts are boxed to keep the common case small.
-pub(super) enum NextStep<Response> {
-    Pass(Option<Box<Additions>>),
-    Refuse(Box<Response>),
+/// What becomes of a request that does not simply go on to the service.
+pub(super) enum Detour<Response> {
+    Add { grant: Option<RequestGrant>, headers: Option<Box<ResponseHeaders>> },
+    Refuse(Response),
     Wait(PendingVerdict),
 }
 
-/// What an admitted request takes with it.
-pub(super) struct Additions {
-    pub grant: Option<RequestGrant>,
-    headers: Option<(RateLimitHeaders, Vec<LimitState>)>,
-}
-
-impl Additions {
-    pub fn write_headers(&self, to: &mut HeaderMap) {
-        if let Some((style, limits)) = &self.headers {
-            style.write(limits, to);
-        }
-    }
-}
+/// It is one word, so that the common case costs nothing to return or to drop.
+type NextStep<Response> = Option<Box<Detour<Response>>>;
 
 /// The future is dropped if the client disconnects, which costs the client nothing.
 pub(super) type PendingVerdict = Pin<Box<dyn Future<Output = LateVerdict> + Send>>;
@@ -87,10 +77,13 @@ impl LayerOptions {
         match &self.rules {
             LayerRules::One { rule, settings, .. } => {
                 let head = &self.head(request, settings);
+                let charge = &mut rule.blank_charge();
                 if self.is_exempt(head) {
-                    return self.pass_exempt(head, rule.key(head), rule.limits.dry_run);
+                    rule.fill_key(charge, head);
+                    return self.pass_exempt(head, &charge.key, rule.limits.dry_run);
                 }
-                self.decide(head, settings, &[rule.charge(head)], responder)
+                rule.fill(charge, head);
+                self.decide(head, settings, std::slice::from_ref(charge), responder)
             }
             LayerRules::Set(set) => self.admit_by_set(set, request, responder),
         }
@@ -105,14 +98,18 @@ impl LayerOptions {
     ) -> NextStep<Response<B>> {
         let table = set.table();
         let head = &self.head(request, &table.settings);
-        let charges = if self.is_exempt(head) { Default::default() } else { table.charges(head) };
+        let mut charges = ChargeList::new();
+        if !self.is_exempt(head) {
+            table.add_charges(head, &mut charges);
+        }
         if charges.is_empty() {
-            return self.pass_exempt(head, head.client_address().map(RequestKey::from), false);
+            let key = head.client_address().map_or(RequestKey::Unknown, RequestKey::from);
+            return self.pass_exempt(head, &key, false);
         }
         self.decide(head, &table.settings, &charges, responder)
     }
 
-    /// Goes on from a [`NextStep::Wait`].
+    /// Goes on from a [`Detour::Wait`].
     pub fn resume<ReqBody, B>(
         &self,
         request: &Request<ReqBody>,
@@ -140,13 +137,12 @@ impl LayerOptions {
     fn pass_exempt<T>(
         &self,
         request: &RequestHead<'_>,
-        key: Option<RequestKey<'_>>,
+        key: &RequestKey<'_>,
         dry_run: bool,
     ) -> NextStep<T> {
-        let (key, verdict) = (&key.unwrap_or(RequestKey::Unknown), &Verdict::default());
+        let verdict = &Verdict::default();
         self.announce(&Decision { request, key, charge: None, verdict, dry_run });
-        let grant = self.settleable.then(|| RequestGrant::new(Vec::new()));
-        NextStep::Pass(grant.map(|grant| Box::new(Additions { grant: Some(grant), headers: None })))
+        self.additions(None, &[], &mut Verdict::default())
     }
 
     #[inline(always)]
@@ -161,7 +157,9 @@ impl LayerOptions {
         let mut verdict = Verdict::default();
         match admission::begin(charges, wanted, &mut verdict) {
             None => self.conclude(request, settings, charges, &mut verdict, responder),
-            Some(first) => NextStep::Wait(decide_later(settings, charges, first, verdict)),
+            Some(first) => {
+                Some(Box::new(Detour::Wait(decide_later(settings, charges, first, verdict))))
+            }
         }
     }
 
@@ -177,22 +175,41 @@ impl LayerOptions {
     ) -> NextStep<Response<B>> {
         if let Some(index) = verdict.refusing(charges) {
             let decision = Decision::new(request, charges, index, verdict);
-            self.announce(&decision);
-            let mut standard = standard_response(*request, decision.outcome());
-            if let Some(style) = settings.headers {
-                style.write(&verdict.shown_states(charges), standard.headers_mut());
-            }
-            return NextStep::Refuse(Box::new(responder.respond(&decision, standard)));
+            return self.refuse(&decision, settings.headers, charges, responder);
         }
         for index in 0..charges.len() {
             self.announce(&Decision::new(request, charges, index, verdict));
         }
-        NextStep::Pass((self.settleable || settings.headers.is_some()).then(|| {
-            let headers = settings.headers.map(|style| (style, verdict.shown_states(charges)));
-            let grant =
-                self.settleable.then(|| RequestGrant::new(std::mem::take(&mut verdict.settles)));
-            Box::new(Additions { grant, headers })
-        }))
+        (self.settleable || settings.headers.is_some())
+            .then(|| self.additions(settings.headers, charges, verdict))?
+    }
+
+    #[inline(never)]
+    fn refuse<B>(
+        &self,
+        decision: &Decision<'_>,
+        style: Option<RateLimitHeaders>,
+        charges: &[Charge<'_>],
+        responder: &impl Respond<B>,
+    ) -> NextStep<Response<B>> {
+        self.announce(decision);
+        let mut standard = standard_response(decision.request(), decision.outcome());
+        if let Some(style) = style {
+            decision.verdict.headers(style, charges).write(standard.headers_mut());
+        }
+        Some(Box::new(Detour::Refuse(responder.respond(decision, standard))))
+    }
+
+    #[inline(never)]
+    fn additions<T>(
+        &self,
+        style: Option<RateLimitHeaders>,
+        charges: &[Charge<'_>],
+        verdict: &mut Verdict,
+    ) -> NextStep<T> {
+        let headers = style.map(|style| Box::new(verdict.headers(style, charges)));
+        let grant = self.settleable.then(|| RequestGrant::new(verdict.take_settles()));
+        (headers.is_some() || grant.is_some()).then(|| Box::new(Detour::Add { grant, headers }))
     }
 
     #[inline(always)]

@@ -11,11 +11,9 @@ pub(super) fn report(decision: &Decision<'_>) {
     #[cfg(feature = "metrics")]
     match decision.charge {
         Some((_, charge)) => {
-            let (metrics, stores) = (&charge.limits.metrics, &charge.limits.stores);
-            metrics.record_decision(decision.outcome(), decision.waited());
-            metrics.sample_tables(stores.iter().map(|limit| &limit.store));
+            charge.limits.record(decision.outcome(), decision.waited());
             if decision.store_failure().is_some() {
-                metrics.record_store_failure();
+                charge.limits.metrics.record_store_failure();
             }
         }
         None => super::metrics::NO_RULE.record_decision(Outcome::Exempt, decision.waited()),

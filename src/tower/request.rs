@@ -65,11 +65,10 @@ impl<'a> RequestHead<'a> {
     /// [trusted proxies]: super::RateLimitLayer::trust_proxy
     #[inline]
     pub fn client_address(self) -> Option<IpAddr> {
-        let peer = self.peer();
-        Some(self.resolver.forwarded(peer, self.headers).or(peer)?.canonical().to_ip())
+        Some(self.resolver.client(self.peer(), self.headers, false)?.canonical().to_ip())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn peer(self) -> Option<PackedIp> {
         match self.find_peer {
             Some(find_peer) => find_peer(self.extensions).map(PackedIp::from),

@@ -2,9 +2,10 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::net::IpAddr;
 use std::sync::Arc;
 
-use http::HeaderName;
+use http::{HeaderMap, HeaderName};
 
 use super::address::AddressResolver;
 use super::ip::PackedIp;
@@ -48,19 +49,29 @@ impl LayerRule {
         LayerRule { key, cost, limits, plans: HashMap::new(), members: HashMap::new(), is_keyed }
     }
 
+    /// A charge of nothing, for [`fill`](Self::fill) to complete where it lies. To move a key that was
+    /// just written stalls the processor for as long as a decision takes.
     #[inline(always)]
-    pub fn charge<'a>(&'a self, request: &RequestHead<'a>) -> Charge<'a> {
-        let cost = self.cost.as_ref().map_or(1, |cost| cost(*request));
-        let key = self.key(request);
-        let lacks_key = key.is_none() && self.is_keyed;
-        let key = key.unwrap_or(RequestKey::Unknown);
-        let limits =
-            if self.plans.is_empty() { &self.limits } else { self.limits_of(request, &key) };
-        Charge { limits: Cow::Borrowed(limits), key, cost, lacks_key }
+    pub fn blank_charge(&self) -> Charge<'_> {
+        Charge {
+            limits: Cow::Borrowed(&self.limits),
+            key: RequestKey::Unknown,
+            cost: 0,
+            lacks_key: false,
+        }
     }
 
     #[inline(always)]
-    pub fn key<'a>(&self, request: &RequestHead<'a>) -> Option<RequestKey<'a>> {
+    pub fn fill<'a>(&'a self, charge: &mut Charge<'a>, request: &RequestHead<'a>) {
+        charge.cost = self.cost.as_ref().map_or(1, |cost| cost(*request));
+        self.fill_key(charge, request);
+        if !self.plans.is_empty() {
+            charge.limits = Cow::Borrowed(self.limits_of(request, &charge.key));
+        }
+    }
+
+    #[inline(always)]
+    pub fn fill_key<'a>(&self, charge: &mut Charge<'a>, request: &RequestHead<'a>) {
         let key = match &self.key {
             KeySource::Address => None,
             KeySource::Header(name) => RequestKey::from_header(request.headers(), name),
@@ -71,31 +82,39 @@ impl LayerRule {
             KeySource::All => Some(RequestKey::All),
             KeySource::Closure(key) => key(*request),
         };
-        key.or_else(|| Some(self.address(request)?.to_ip().into()))
+        if let Some(key) = key {
+            charge.key = key;
+        } else if let Some(address) =
+            self.address(request.peer(), request.headers(), request.resolver)
+        {
+            charge.key = address.to_ip().into();
+        } else {
+            charge.lacks_key = self.is_keyed;
+        }
     }
 
     #[inline(always)]
-    fn address(&self, request: &RequestHead<'_>) -> Option<PackedIp> {
-        let (resolver, peer) = (request.resolver, request.peer());
-        let forwarded = resolver.forwarded(peer, request.headers());
-        let client = forwarded.or(peer)?;
-        if forwarded.is_none() && self.is_keyed {
-            resolver.warn_of_proxy(client, request.headers());
-        }
-        Some(match client {
-            PackedIp::V4(_) => client,
-            PackedIp::V6(_) => self.singled_out(client).unwrap_or(resolver.network_of(client)),
+    pub fn address(
+        &self,
+        peer: Option<PackedIp>,
+        headers: &HeaderMap,
+        resolver: &AddressResolver,
+    ) -> Option<PackedIp> {
+        let client = resolver.client(peer, headers, self.is_keyed)?;
+        Some(if client.is_ipv4 || self.is_singled_out(client.to_ip()) {
+            client
+        } else {
+            resolver.network_of(client)
         })
     }
 
     /// A table's owner names a client by its whole address, as a handler or a log shows it. While that
     /// address is paused or has a policy of its own, it is counted apart from its network.
-    fn singled_out(&self, client: PackedIp) -> Option<PackedIp> {
-        let key = client.to_ip().into();
+    fn is_singled_out(&self, client: IpAddr) -> bool {
         let mut stores = self.limits.stores.iter().map(|limit| &limit.store.0);
-        let is_named =
-            |store: &StoreKind| matches!(store, StoreKind::Keyed(table) if table.singles_out(&key));
-        stores.any(is_named).then_some(client)
+        stores.any(
+            |store| matches!(store, StoreKind::Keyed(table) if table.singles_out(&client.into())),
+        )
     }
 
     /// The key under which a request would be counted that is known by `key`.

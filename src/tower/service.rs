@@ -9,7 +9,8 @@ use http::{Request, Response};
 use pin_project_lite::pin_project;
 use tower_service::Service;
 
-use super::options::{Additions, LayerOptions, NextStep, PendingVerdict};
+use super::headers::ResponseHeaders;
+use super::options::{Detour, LayerOptions, PendingVerdict};
 use super::{EmptyBody, Respond};
 
 /// A service behind a [`RateLimitLayer`](super::RateLimitLayer).
@@ -22,6 +23,22 @@ pub struct RateLimit<S, R = EmptyBody> {
 impl<S, R> RateLimit<S, R> {
     pub(super) fn new(inner: S, options: LayerOptions, responder: R) -> RateLimit<S, R> {
         RateLimit { inner, layer: Arc::new((options, responder)) }
+    }
+
+    #[inline(never)]
+    fn admit<ReqBody, ResBody>(
+        &mut self,
+        request: Request<ReqBody>,
+    ) -> RateLimitFuture<S, ReqBody, R>
+    where
+        S: Service<Request<ReqBody>, Response = Response<ResBody>> + Clone,
+        R: Respond<ResBody>,
+    {
+        let (options, responder) = &*self.layer;
+        match options.admit(&request, responder) {
+            None => RateLimitFuture::serving(self.inner.call(request)),
+            detour => RateLimitFuture { stage: Stage::after(detour, self, request) },
+        }
     }
 }
 
@@ -41,9 +58,17 @@ where
 
     #[inline]
     fn call(&mut self, request: Request<ReqBody>) -> Self::Future {
-        let (options, responder) = &*self.layer;
-        let next = options.admit(&request, responder);
-        RateLimitFuture { stage: Stage::after(next, self, request) }
+        if self.layer.0.attempt(&request).is_some() {
+            return RateLimitFuture::serving(self.inner.call(request));
+        }
+        self.admit(request)
+    }
+}
+
+impl<S: Service<Request<ReqBody>>, ReqBody, R> RateLimitFuture<S, ReqBody, R> {
+    #[inline]
+    fn serving(response: S::Future) -> Self {
+        RateLimitFuture { stage: Stage::Serving { response, headers: None } }
     }
 }
 
@@ -84,7 +109,7 @@ pin_project! {
         S: Service<Request<ReqBody>>,
     {
         Deciding { verdict: PendingVerdict, pending: Option<Box<PendingRequest<S, ReqBody, R>>> },
-        Serving { #[pin] response: S::Future, additions: Option<Box<Additions>> },
+        Serving { #[pin] response: S::Future, headers: Option<Box<ResponseHeaders>> },
         Refusing { response: Option<Box<S::Response>> },
     }
 }
@@ -106,7 +131,7 @@ where
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut stage = self.project().stage;
         match stage.as_mut().project() {
-            StageProjection::Serving { response, additions: None } => response.poll(cx),
+            StageProjection::Serving { response, headers: None } => response.poll(cx),
             _ => stage.advance(cx),
         }
     }
@@ -117,22 +142,24 @@ where
     S: Service<Request<ReqBody>, Response = Response<ResBody>> + Clone,
     R: Respond<ResBody>,
 {
-    #[inline(always)]
+    #[inline(never)]
     fn after(
-        next: NextStep<S::Response>,
+        detour: Option<Box<Detour<S::Response>>>,
         service: &mut RateLimit<S, R>,
         mut request: Request<ReqBody>,
     ) -> Self {
-        match next {
-            NextStep::Pass(mut additions) => {
-                if let Some(grant) = additions.as_mut().and_then(|additions| additions.grant.take())
-                {
+        match detour.map(|detour| *detour) {
+            None => Stage::Serving { response: service.inner.call(request), headers: None },
+            Some(Detour::Add { grant, headers }) => {
+                if let Some(grant) = grant {
                     request.extensions_mut().insert(grant);
                 }
-                Stage::Serving { response: service.inner.call(request), additions }
+                Stage::Serving { response: service.inner.call(request), headers }
             }
-            NextStep::Refuse(response) => Stage::Refusing { response: Some(response) },
-            NextStep::Wait(verdict) => {
+            Some(Detour::Refuse(response)) => {
+                Stage::Refusing { response: Some(Box::new(response)) }
+            }
+            Some(Detour::Wait(verdict)) => {
                 // The future takes the instance that `poll_ready` prepared, and a clone stays.
                 let service = mem::replace(service, service.clone());
                 Stage::Deciding {
@@ -150,10 +177,10 @@ where
     ) -> Poll<Result<S::Response, S::Error>> {
         loop {
             match self.as_mut().project() {
-                StageProjection::Serving { response, additions } => {
+                StageProjection::Serving { response, headers } => {
                     let mut response = ready!(response.poll(cx))?;
-                    if let Some(additions) = additions {
-                        additions.write_headers(response.headers_mut());
+                    if let Some(headers) = headers {
+                        headers.write(response.headers_mut());
                     }
                     return Poll::Ready(Ok(response));
                 }
@@ -165,8 +192,8 @@ where
                     let PendingRequest { mut service, request } =
                         *pending.take().expect("a verdict comes once");
                     let (options, responder) = &*service.layer;
-                    let next = options.resume(&request, responder, verdict);
-                    self.set(Stage::after(next, &mut service, request));
+                    let detour = options.resume(&request, responder, verdict);
+                    self.set(Stage::after(detour, &mut service, request));
                 }
             }
         }

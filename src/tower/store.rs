@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::key_table::KeyTable;
 use super::remote::RemoteStore;
 use super::{LayerKey, RequestKey};
-use crate::{Claim, Keyed, Limiter, Plan, Policy, Quotas};
+use crate::{Claim, Denied, Keyed, Limiter, Plan, Policy, Quotas};
 
 /// Where a layer keeps a limit: a [`Limiter`], a [`Keyed`], or one of the Redis limiters.
 ///
@@ -52,6 +52,25 @@ impl Store {
             StoreKind::Keyed(table) => vec![table.keyed.policy()],
             StoreKind::Quotas(_, plan) => plan.policies().to_vec(),
             StoreKind::Remote(store) => store.policies(),
+        }
+    }
+
+    /// Charges `cost` now, unless another machine must be asked: for its consent, or for a status.
+    #[inline(always)]
+    pub(super) fn try_acquire(
+        &self,
+        key: &RequestKey<'_>,
+        cost: u64,
+        wants_status: bool,
+    ) -> Option<Result<(), Denied>> {
+        match &self.0 {
+            StoreKind::Limiter(limiter) => Some(limiter.try_acquire(cost).map(drop)),
+            StoreKind::Keyed(table) => Some(table.key(key).try_acquire(cost).map(drop)),
+            StoreKind::Quotas(quotas, plan) => {
+                Some(quotas.key(key, plan).try_acquire(cost).map(drop))
+            }
+            StoreKind::Remote(_) if wants_status => None,
+            StoreKind::Remote(store) => store.try_in_process(key, cost),
         }
     }
 

@@ -11,6 +11,9 @@ use super::paths::PathIndex;
 use super::rule::LayerRule;
 use super::settings::CommonSettings;
 
+/// A request's charges. Those of up to four rules need no allocation.
+pub(super) type ChargeList<'a> = SmallVec<[Charge<'a>; 4]>;
+
 /// One version of a set's rules. A request keeps to the one that it found.
 #[derive(Default)]
 pub(super) struct RuleTable {
@@ -33,21 +36,24 @@ impl RuleTable {
         self.rules.iter().map(|scoped| &scoped.rule).find(|rule| rule.limits.rule == name)
     }
 
-    /// What each rule that matches asks of the request. One that is exempt matches none.
-    pub fn charges<'a>(&'a self, request: &RequestHead<'a>) -> SmallVec<[Charge<'a>; 4]> {
-        let (mut is_exempt, mut matched) =
-            (false, SmallVec::<[usize; 8]>::from_slice(&self.on_every_path));
+    /// Adds what each rule that matches asks of the request. One that is exempt matches none.
+    pub fn add_charges<'a>(&'a self, request: &RequestHead<'a>, charges: &mut ChargeList<'a>) {
+        let mut is_exempt = false;
+        let mut matched = SmallVec::<[usize; 8]>::from_slice(&self.on_every_path);
         for path in request.paths() {
             self.exempt.search(path, &mut |()| is_exempt = true);
             self.by_path.search(path, &mut |index| matched.push(index));
         }
+        if is_exempt {
+            return;
+        }
         matched.sort_unstable();
         matched.dedup();
-        let applies = |scoped: &&ScopedRule| {
-            !is_exempt
-                && scoped.methods.as_ref().is_none_or(|methods| methods.contains(request.method()))
-        };
-        let rules = matched.iter().map(|&index| &self.rules[index]).filter(applies);
-        rules.map(|scoped| scoped.rule.charge(request)).collect()
+        for ScopedRule { rule, methods } in matched.iter().map(|&index| &self.rules[index]) {
+            if methods.as_ref().is_none_or(|methods| methods.contains(request.method())) {
+                charges.push(rule.blank_charge());
+                rule.fill(charges.last_mut().expect("it was just added"), request);
+            }
+        }
     }
 }

@@ -1,10 +1,11 @@
 //! What all the stores have said to one request.
 
+use std::mem;
 use std::time::Duration;
 
 use super::Outcome;
 use super::answer::{Answer, SettleFn};
-use super::headers::LimitState;
+use super::headers::{LimitState, RateLimitHeaders, ResponseHeaders};
 use super::limits::Charge;
 use super::store::ClaimList;
 
@@ -15,9 +16,12 @@ pub(super) struct StoreIndex {
     pub store: usize,
 }
 
-/// It stays empty for a request that passes at once in process.
+/// It stays one null word for a request that passes at once in process.
 #[derive(Default)]
-pub(super) struct Verdict {
+pub(super) struct Verdict(Option<Box<Findings>>);
+
+#[derive(Default)]
+pub(super) struct Findings {
     /// The answers that say more than "admitted".
     answers: Vec<(StoreIndex, Answer)>,
     pub settles: Vec<SettleFn>,
@@ -25,17 +29,35 @@ pub(super) struct Verdict {
 }
 
 impl Verdict {
+    pub fn findings(&mut self) -> &mut Findings {
+        self.0.get_or_insert_default()
+    }
+
+    pub fn take_settles(&mut self) -> Vec<SettleFn> {
+        self.0.as_mut().map(|findings| mem::take(&mut findings.settles)).unwrap_or_default()
+    }
+
+    #[inline]
+    pub fn waited(&self) -> Duration {
+        self.0.as_ref().map_or(Duration::ZERO, |findings| findings.waited)
+    }
+
+    #[inline]
+    fn all_answers(&self) -> impl Iterator<Item = &(StoreIndex, Answer)> {
+        self.0.as_ref().map_or(&[][..], |findings| &findings.answers).iter()
+    }
+
     pub fn record(&mut self, at: StoreIndex, mut answer: Answer) {
         if let Outcome::Refused(denied) = &mut answer.outcome {
             *denied = denied.at_index(at.store + denied.index());
         }
-        self.answers.push((at, answer));
+        self.findings().answers.push((at, answer));
     }
 
     /// What the stores of one charge said.
     #[inline]
     pub fn answers(&self, charge: usize) -> impl Iterator<Item = &Answer> {
-        self.answers.iter().filter(move |(at, _)| at.charge == charge).map(|(_, answer)| answer)
+        self.all_answers().filter(move |(at, _)| at.charge == charge).map(|(_, answer)| answer)
     }
 
     #[inline]
@@ -47,13 +69,13 @@ impl Verdict {
     /// The charge that stops the request, if one does.
     #[inline]
     pub fn refusing(&self, charges: &[Charge<'_>]) -> Option<usize> {
-        let failed = self.answers.iter().filter(|(_, answer)| answer.outcome != Outcome::Admitted);
+        let failed = self.all_answers().filter(|(_, answer)| answer.outcome != Outcome::Admitted);
         failed.map(|(at, _)| at.charge).find(|&charge| !charges[charge].limits.dry_run)
     }
 
     /// Notes that the cost which a remote store counted for one of `charges` has been given back.
     pub fn note_refund(&mut self, charges: impl Fn(usize) -> Option<u64>) {
-        for (at, answer) in &mut self.answers {
+        for (at, answer) in &mut self.findings().answers {
             if let (Some(cost), Outcome::Admitted) = (charges(at.charge), answer.outcome) {
                 for status in &mut answer.statuses {
                     let (limit, used) = (status.limit(), status.used().saturating_sub(cost));
@@ -64,8 +86,7 @@ impl Verdict {
         }
     }
 
-    /// The state of each limit that the headers show.
-    pub fn shown_states(&self, charges: &[Charge<'_>]) -> Vec<LimitState> {
+    pub fn headers(&self, style: RateLimitHeaders, charges: &[Charge<'_>]) -> ResponseHeaders {
         let mut states =
             Vec::with_capacity(charges.iter().map(|charge| charge.limits.policy_count()).sum());
         for (index, charge) in charges.iter().enumerate() {
@@ -73,7 +94,7 @@ impl Verdict {
                 self.add_states(index, charge, &mut states);
             }
         }
-        states
+        ResponseHeaders { style, limits: states }
     }
 
     /// Adds the state of each limit of `charge`, which is the request's number `index`.
@@ -86,7 +107,7 @@ impl Verdict {
             let mut claims = ClaimList::new();
             limit.store.add_claims(&charge.key, charge.cost, &mut claims);
             let at = StoreIndex { charge: index, store };
-            let answer = self.answers.iter().find(|(answered, _)| *answered == at);
+            let answer = self.all_answers().find(|(answered, _)| *answered == at);
             for (policy, listing) in limit.listings.iter().enumerate() {
                 let (listing, status) = match claims.get(policy) {
                     Some(claim) => {

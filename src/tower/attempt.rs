@@ -1,0 +1,47 @@
+//! One inlined attempt for a layer with one limit and no closure, which makes it a third cheaper.
+//!
+//! It can only pass a request. Anything else, a refusal included, leaves no trace, and is decided by
+//! [`LayerOptions::admit`]. That lends the request to closures, after which the compiler must copy it
+//! once more on its way to the service. This file is all that there is to avoiding that.
+
+use http::Request;
+
+use super::address::peer;
+use super::options::{LayerOptions, LayerRules};
+use super::rule::KeySource;
+use super::store::StoreKind;
+use crate::algorithm;
+
+impl LayerOptions {
+    /// `Some` if the request has been charged, and nothing else is to be done for it.
+    #[inline(always)]
+    pub(super) fn attempt<B>(&self, request: &Request<B>) -> Option<()> {
+        let LayerOptions {
+            rules: LayerRules::One { rule, settings, .. },
+            find_peer: None,
+            exempt: None,
+            hook: None,
+            settleable: false,
+        } = self
+        else {
+            return None;
+        };
+        let ([limit], KeySource::Address, None, None) =
+            (&rule.limits.stores[..], &rule.key, &rule.cost, settings.headers)
+        else {
+            return None;
+        };
+        let handle = match &limit.store.0 {
+            StoreKind::Limiter(limiter) => limiter.handle(),
+            StoreKind::Keyed(table) if table.is_of_addresses => {
+                let peer = peer(request.extensions());
+                table.address(rule.address(peer, request.headers(), &settings.resolver)?).handle()
+            }
+            _ => return None,
+        };
+        handle.pass_at(handle.store.clock().read(), 1, algorithm::Request::exactly)?;
+        #[cfg(feature = "metrics")]
+        rule.limits.record(super::Outcome::Admitted, std::time::Duration::ZERO);
+        Some(())
+    }
+}
