@@ -15,29 +15,29 @@ use ratesluice::{AtomicBucket, BucketRule, Keyed, ManualClock, Policy, PolicyErr
 const EACH_SOURCE: Policy = Policy::token_bucket(Rate::per_second(1_000_000), 64_000);
 const IN_TOTAL: BucketRule = BucketRule::token_bucket(Rate::per_second(500_000_000), 1_000_000);
 const SOURCES: u32 = 10_000;
-pub const FLOODER: Ipv4Addr = Ipv4Addr::new(203, 0, 113, 66);
+pub(crate) const FLOODER: Ipv4Addr = Ipv4Addr::new(203, 0, 113, 66);
 
-pub struct Packet {
-    pub time: Duration,
-    pub source: Ipv4Addr,
-    pub bytes: u64,
+pub(crate) struct Packet {
+    pub(crate) time: Duration,
+    pub(crate) source: Ipv4Addr,
+    pub(crate) bytes: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Verdict {
+pub(crate) enum Verdict {
     Forward,
     OverItsOwnLimit,
     OverTheTotal,
 }
 
-pub struct Policer {
+pub(crate) struct Policer {
     clock: ManualClock,
     sources: Keyed<Ipv4Addr>,
     total: AtomicBucket,
 }
 
 impl Policer {
-    pub fn new() -> Result<Policer, PolicyError> {
+    pub(crate) fn new() -> Result<Policer, PolicyError> {
         let clock = ManualClock::new();
         // With room made beforehand, not even a source's first packet allocates.
         let sources =
@@ -46,7 +46,7 @@ impl Policer {
     }
 
     /// A source is asked first, so that its flood cannot use up the total.
-    pub fn police(&mut self, batch: &[Packet], mut judged: impl FnMut(&Packet, Verdict)) {
+    pub(crate) fn police(&mut self, batch: &[Packet], mut judged: impl FnMut(&Packet, Verdict)) {
         let Some(first) = batch.first() else { return };
         self.clock.advance_to(first.time);
         let mut packets = batch.iter();
@@ -65,7 +65,7 @@ impl Policer {
 }
 
 /// A packet each microsecond, of which one source sends every fourth.
-pub fn traffic() -> impl Iterator<Item = Packet> {
+pub(crate) fn traffic() -> impl Iterator<Item = Packet> {
     let mut rng = fastrand::Rng::with_seed(1);
     (0..).map(move |number| Packet {
         time: Duration::from_micros(number),

@@ -38,8 +38,10 @@
 //! |---|---|
 //! | `tokio` | `acquire`, `acquire_all`, `Clock::tokio`, and throttles for async readers, writers and streams |
 //! | `tower` | the `tower` module: a layer for axum and hyper, and a pacing wrapper for clients |
+//! | `metrics` | `tower`, and counters of its decisions for the `metrics` crate |
 //! | `tonic` | `tower`, and the peer's address from a tonic server |
 //! | `redis` | the `redis` module: one limit across many machines |
+//! | `redis-tls` | `redis`, and `rediss://` addresses, through rustls |
 //! | `serde` | [`Plan`], [`Policy`] and [`Rate`] as their text |
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
@@ -109,7 +111,7 @@ pub use wait::{acquire_all, acquire_all_within};
 pub use io::ThrottledStream;
 pub use io::{ThrottledReader, ThrottledWriter};
 #[cfg(feature = "redis")]
-pub use redis::{RedisKeyed, RedisLimiter, RedisStore};
+pub use redis::{RedisKeyed, RedisLimiter, RedisQuotas, RedisStore};
 #[cfg(feature = "tower")]
 pub use tower::{Paced, RateLimitLayer};
 

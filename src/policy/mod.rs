@@ -22,9 +22,7 @@ pub(crate) use error::or_panic;
 pub(crate) use limits::HORIZON;
 pub use plan::Plan;
 pub use rate::Rate;
+#[cfg(any(feature = "redis", feature = "tower"))]
+pub(crate) use scanner::gcd;
 #[cfg(feature = "tower")]
-pub(crate) use {
-    rate::period_text,
-    scanner::{Quoted, gcd},
-    text::parse_duration,
-};
+pub(crate) use {rate::period_text, scanner::Quoted, text::parse_duration};

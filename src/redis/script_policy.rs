@@ -1,5 +1,6 @@
 //! A policy in the numbers that the script takes.
 
+use crate::policy::gcd;
 use crate::{Algorithm, Policy, PolicyError};
 
 /// The largest parameter that the script takes. The sum of two is still exact in a Lua double.
@@ -65,8 +66,4 @@ fn phase(policy: Policy) -> i128 {
     }
     let first_monday = if period % (7 * DAY_MICROS) == 0 { 4 * DAY_MICROS } else { 0 };
     (first_monday + offset).rem_euclid(period)
-}
-
-fn gcd(a: u128, b: u128) -> u128 {
-    if b == 0 { a } else { gcd(b, a % b) }
 }

@@ -4,7 +4,7 @@
 use std::time::{Duration, SystemTime};
 
 use fastrand::Rng;
-use ratesluice::{Denied, ManualClock, Policy, Quotas, Status};
+use ratesluice::{Denied, ManualClock, Quotas};
 use redis::Commands;
 
 use crate::agreement::{MICROSECOND, expire, one_of_the_last, seeds};
@@ -68,16 +68,9 @@ async fn agree(plans: &[&str], span: Duration) {
                 }
                 60..70 => {
                     if let Some(((here, there), plan)) = one_of_the_last(&mut grants, rng) {
-                        // In process, a bucket that owes nothing may still have an earlier plan's rate.
-                        let statuses = in_process.key("acme", plan).statuses();
-                        let is_idle = |(policy, status): (&Policy, Status)| {
-                            policy.burst().or(policy.capacity()).is_some() && status.used() == 0
-                        };
-                        let any_idle = plan.policies().iter().zip(statuses).any(is_idle);
-                        let actual = if any_idle { cost.min(here.cost()) } else { cost };
-                        story += &format!(": settles {} of {plan} to {actual}", here.cost());
-                        here.settle(actual);
-                        there.settle(actual).await.unwrap();
+                        story += &format!(": settles {} of {plan} to {cost}", here.cost());
+                        here.settle(cost);
+                        there.settle(cost).await.unwrap();
                     }
                 }
                 70..72 => {
