@@ -124,7 +124,7 @@ mod manual {
             mod $name {}
         )*};
     }
-    pages!(architecture command distributed governor http keys performance policies throttles tuning waiting);
+    pages!(architecture clocks command distributed fast governor http keys performance plans policies throttles tuning waiting);
 
     #[doc = include_str!("../README.md")]
     mod readme {}

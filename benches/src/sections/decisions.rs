@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
-use ratesluice::{Algorithm, Clock, ShardedBucket};
+use ratesluice::{Algorithm, Clock, Rate, ShardedBucket, ShardedWindow};
 
 use crate::harness::Target::{self, Faster};
 use crate::harness::{Case, Layout, Path, Side, Subject, Table};
@@ -19,12 +19,14 @@ pub fn throughput() -> Vec<Table> {
     let mut cases = Vec::new();
     let mut coarse = Vec::new();
     for (path, answer) in PATHS {
-        let governor = match path {
+        let governor = || match path {
             Path::Admit => peers::governor(path).targets(&[Faster(6.0), Faster(20.0)]),
             _ => peers::governor(path),
         };
         let name = format!("`ShardedBucket`, {answer}");
-        cases.push(Case::new(name, THREADS, [sharded(path), governor]));
+        cases.push(Case::new(name, THREADS, [sharded(path), governor()]));
+        let name = format!("`ShardedWindow`, {answer}");
+        cases.push(Case::new(name, THREADS, [sharded_window(path), governor()]));
         for algorithm in Algorithm::ALL {
             let name = format!("{}, {answer}", label(algorithm));
             cases.push(Case::new(&name, THREADS, contest(algorithm, path)));
@@ -141,6 +143,17 @@ fn sharded(path: Path) -> Side {
         let bucket = ShardedBucket::new(policy.rate(), policy.limit());
         while path == Path::Deny && bucket.try_acquire(1).is_ok() {}
         Subject::new(path, bucket, |bucket, _| bucket.try_acquire(1).is_ok())
+    })
+}
+
+fn sharded_window(path: Path) -> Side {
+    Side::new("ratesluice", move || {
+        // Two threads can ask for more in a second than a window can count.
+        let roomy = Rate::new(policies::MAX_COUNT, Duration::from_millis(100));
+        let tight = policies::tight(Algorithm::SlidingWindow).rate();
+        let window = ShardedWindow::new(if path == Path::Deny { tight } else { roomy });
+        while path == Path::Deny && window.try_acquire(1).is_ok() {}
+        Subject::new(path, window, |window, _| window.try_acquire(1).is_ok())
     })
 }
 

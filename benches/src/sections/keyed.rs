@@ -15,13 +15,13 @@ use crate::harness::{Case, Layout, Path, Report, Side, Subject, Table, grouped, 
 use crate::peers::{self, nonzero};
 use crate::policies::{self, OWING_BURST, OWING_COST, OWING_PER_SECOND, label};
 
-const THOUSAND: usize = 1_000;
+pub(super) const THOUSAND: usize = 1_000;
 const IN_CACHE: usize = 131_072;
-const MILLION: usize = 1_000_000;
+pub(super) const MILLION: usize = 1_000_000;
 const MINUTE: Duration = Duration::from_secs(60);
 const THREADS: &[usize] = &[1, 2];
 
-trait Key: Hash + Eq + Clone + Send + Sync + 'static {
+pub(super) trait Key: Hash + Eq + Clone + Send + Sync + 'static {
     const NAME: &str;
     fn numbered(number: usize) -> Self;
 }
@@ -42,7 +42,7 @@ impl Key for String {
 
 /// Who calls, and in what state they find their keys.
 #[derive(Clone, Copy, PartialEq)]
-enum Traffic {
+pub(super) enum Traffic {
     /// Keys that owe, all equally often.
     Uniform,
     /// Keys that owe, the k-th with a weight of 1/k.
@@ -62,7 +62,7 @@ impl Traffic {
     }
 
     /// The callers in order: too many for a branch predictor to learn, and a power of two.
-    fn callers<K: Key>(self, keys: usize) -> Vec<K> {
+    pub(super) fn callers<K: Key>(self, keys: usize) -> Vec<K> {
         let mut rng = SmallRng::seed_from_u64(1);
         let length = keys.next_power_of_two().max(1 << 16);
         let mut numbers: Vec<_> = (0..keys).cycle().take(length).collect();
@@ -77,7 +77,7 @@ impl Traffic {
 
 /// Times `call` over the callers. They are read in sequence, so that, as in a request, the key is
 /// in the cache and its state may not be.
-fn subject<L: Sync + 'static, K: Key>(
+pub(super) fn subject<L: Sync + 'static, K: Key>(
     path: Path,
     limiter: L,
     callers: Vec<K>,
@@ -88,7 +88,7 @@ fn subject<L: Sync + 'static, K: Key>(
     })
 }
 
-fn our_table<K: Key>(algorithm: Algorithm, traffic: Traffic, keys: usize) -> Keyed<K> {
+pub(super) fn our_table<K: Key>(algorithm: Algorithm, traffic: Traffic, keys: usize) -> Keyed<K> {
     let (policy, first_cost) = match traffic {
         Traffic::Uniform | Traffic::Zipf => (policies::owing(algorithm), OWING_COST.into()),
         Traffic::Spent => (policies::tight(algorithm), policies::tight(algorithm).limit()),
@@ -101,7 +101,7 @@ fn our_table<K: Key>(algorithm: Algorithm, traffic: Traffic, keys: usize) -> Key
     table
 }
 
-fn governor_table<K: Key>(traffic: Traffic, keys: usize) -> DefaultKeyedRateLimiter<K> {
+pub(super) fn governor_table<K: Key>(traffic: Traffic, keys: usize) -> DefaultKeyedRateLimiter<K> {
     let owing = Quota::per_second(nonzero(OWING_PER_SECOND)).allow_burst(nonzero(OWING_BURST));
     let (quota, first_cost) = match traffic {
         Traffic::Uniform | Traffic::Zipf => (owing, OWING_COST),
@@ -130,7 +130,7 @@ fn ours<K: Key>(algorithm: Algorithm, traffic: Traffic, keys: usize) -> Side {
     })
 }
 
-fn governor<K: Key>(traffic: Traffic, keys: usize) -> Side {
+pub(super) fn governor<K: Key>(traffic: Traffic, keys: usize) -> Side {
     Side::new("governor", move || {
         let table = governor_table::<K>(traffic, keys);
         subject(traffic.path(), table, traffic.callers(keys), |table, key| {
@@ -139,7 +139,7 @@ fn governor<K: Key>(traffic: Traffic, keys: usize) -> Side {
     })
 }
 
-fn name<K: Key>(keys: usize) -> String {
+pub(super) fn name<K: Key>(keys: usize) -> String {
     format!("{} {} keys", grouped(keys), K::NAME)
 }
 

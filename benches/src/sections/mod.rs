@@ -1,8 +1,10 @@
 //! The cases.
 
+mod batches;
 mod decisions;
 mod flood;
 mod keyed;
+mod plans;
 mod sweep;
 mod waiting;
 
@@ -32,7 +34,7 @@ impl Section {
 }
 
 /// Every section, in the order of printing.
-pub const SECTIONS: [Section; 6] = [
+pub const SECTIONS: [Section; 8] = [
     Section { name: "core", tables: decisions::throughput, scenarios: &[] },
     Section { name: "latency", tables: decisions::latency, scenarios: &[] },
     Section {
@@ -46,6 +48,8 @@ pub const SECTIONS: [Section; 6] = [
         ],
     },
     Section { name: "keyed", tables: keyed::tables, scenarios: &[] },
+    Section { name: "batches", tables: batches::tables, scenarios: &[] },
+    Section { name: "plans", tables: plans::tables, scenarios: &[plans::snapshots] },
     Section { name: "memory", tables: Vec::new, scenarios: &[keyed::memory, flood::flood] },
     Section { name: "sweep", tables: sweep::tables, scenarios: &[sweep::long_idle, sweep::memory] },
 ];
