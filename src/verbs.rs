@@ -150,7 +150,7 @@ macro_rules! verbs {
         #[cfg(feature = "tokio")]
         #[inline]
         pub fn acquire($($by)? $this, cost: u64) -> impl Future<Output = Result<Grant<$life>, Denied>> {
-            $this.acquire_within(cost, Duration::MAX)
+            wait::sleep(move || ([$this.claim(cost)], Terms::within(Duration::MAX)), |[grant]| grant)
         }
 
         /// [`acquire`](Self::acquire) with a deadline. It fails at once if its turn behind the waiters
@@ -165,7 +165,7 @@ macro_rules! verbs {
             cost: u64,
             max_wait: Duration,
         ) -> impl Future<Output = Result<Grant<$life>, Denied>> {
-            wait::sleep([$this.claim(cost)], Terms::within(max_wait), |[grant]| grant)
+            wait::sleep(move || ([$this.claim(cost)], Terms::within(max_wait)), |[grant]| grant)
         }
 
         /// Waits until at least `cost.start()` is available, then takes as much of the range as fits.

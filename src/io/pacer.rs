@@ -182,9 +182,12 @@ mod asynchronous {
                 let wait = pending.get_or_insert_with(|| {
                     let (order, limits) = (Order::new(&self.limits, rest), self.limits.clone());
                     Box::pin(async move {
-                        let granted =
-                            wait::sleep(limits.claims(order.least), order.terms, |grants| grants);
-                        order.outcome(&limits, granted.await)
+                        let granted = wait::sleep(
+                            || (limits.claims(order.least), order.terms),
+                            |grants| grants,
+                        )
+                        .await;
+                        order.outcome(&limits, granted)
                     })
                 });
                 let piece = ready!(wait.as_mut().poll(cx));

@@ -187,9 +187,8 @@ impl<'a> Account<'a> {
     ) -> Result<AccountGrant<'a>, Denied> {
         match self.begin_wait(cost, max_wait) {
             Ok(answer) => answer,
-            // Boxed, since the claims would make every future large.
             Err((least, terms)) => {
-                Box::pin(wait::sleep(self.plan_claims(least), terms, |grant| grant)).await
+                wait::sleep(|| (self.plan_claims(least), terms), |grant| grant).await
             }
         }
     }

@@ -48,25 +48,28 @@ pub fn acquire_all_within<C: Claims>(
     claims: C,
     max_wait: Duration,
 ) -> impl Future<Output = Result<C::Grants, Denied>> {
-    sleep(claims, Terms::within(max_wait), |grants| grants)
+    sleep(move || (claims, Terms::within(max_wait)), |grants| grants)
 }
 
-/// `finish` saves the caller a future of its own around this one, which costs as much as a decision.
+/// To move a future costs as much as a decision, so this one is small: `begin` makes the claims only when
+/// it is polled, `finish` saves the caller a future around it, and the wait itself is boxed.
 #[inline]
 pub(crate) async fn sleep<C: Claims, T>(
-    claims: C,
-    terms: Terms,
+    begin: impl FnOnce() -> (C, Terms),
     finish: impl FnOnce(C::Grants) -> T,
 ) -> Result<T, Denied> {
-    if let Some(answer) = pass_at_once(&claims, terms.most) {
-        return answer.map(finish);
-    }
-    // Boxed, or a future that need not wait would be as large as one that does.
-    let in_queue = Box::pin(async move {
-        let mut parts = claims.parts();
-        sleep_for(Waiter::new(claims.claims(), parts.as_mut(), terms, TaskWatchdog::boxed)).await?;
-        Ok(claims.grants(parts.as_mut()))
-    });
+    let in_queue = {
+        let (claims, terms) = begin();
+        if let Some(answer) = pass_at_once(&claims, terms.most) {
+            return answer.map(finish);
+        }
+        Box::pin(async move {
+            let mut parts = claims.parts();
+            sleep_for(Waiter::new(claims.claims(), parts.as_mut(), terms, TaskWatchdog::boxed))
+                .await?;
+            Ok(claims.grants(parts.as_mut()))
+        })
+    };
     in_queue.await.map(finish)
 }
 
@@ -79,7 +82,8 @@ pub(crate) async fn sleep_for_some(
     match Request::some(cost)? {
         Request { least: 0, most, .. } => Grant::try_acquire_some(handle, 0..=most),
         Request { least, most, .. } => {
-            sleep([Claim { handle, cost: least }], Terms { most, ..terms }, |[grant]| grant).await
+            sleep(|| ([Claim { handle, cost: least }], Terms { most, ..terms }), |[grant]| grant)
+                .await
         }
     }
 }
