@@ -240,12 +240,9 @@ impl<'a> Handle<'a> {
     /// Cancels a booking that was made in `generation`, if its turn is after `now`.
     pub(crate) fn cancel(self, booking: Booking, turn: Nanos, generation: Generation) {
         let _ = self.locked(Need::Nothing, |cell| {
-            let voided = || match &self.store.cells {
-                // A key's reset is noted only if it has turns to come, which a grant has not.
-                Cells::Keys(keys) if turn < Nanos::MAX => {
-                    keys.voided_since(self.cell.key, generation)
-                }
-                _ => self.store.generation() != generation,
+            let voided = || match self.store.table() {
+                Some(keys) => keys.voided_since(self.cell.key, generation, turn == Nanos::MAX),
+                None => self.store.generation() != generation,
             };
             // A window's receipt names a slot, and knows for itself whether that is gone.
             if cell.now() < turn && !(cell.rule().kind.is_bucket() && voided()) {

@@ -23,6 +23,8 @@ pub(super) struct Schedule {
     pub(super) queue: Queue,
     /// Whether allowance has come back, or a waiter has stopped holding any, since the queue was tended.
     pub(super) has_eased: bool,
+    /// Whether a waiter has taken its turn since then, which makes another the next.
+    has_served: bool,
     catch_up: TimerCatchUp,
     pub(super) watchdog: Option<Box<dyn Watchdog>>,
     /// When the watchdog fires.
@@ -164,6 +166,7 @@ impl Schedule {
 
     /// Notes that a waiter has left with a turn from `from` on.
     pub(super) fn served(&mut self, from: Nanos) {
+        self.has_served = true;
         if from < self.now {
             self.catch_up.until = self.now + CATCH_UP;
         }
@@ -192,16 +195,18 @@ impl Schedule {
     /// Wakes the waiters whose turns have come before their timers, and the next if its turn has
     /// moved up. Each of the rest is woken so when it is next, which keeps a change to O(log n).
     ///
-    /// Where waiters bring their own rules, this ledger may not be theirs. Then only a real easing wakes
-    /// anyone, or two of them would wake each other for ever; and it always wakes the next.
+    /// Where waiters bring their own rules, this ledger may not be theirs. Then only a real change wakes
+    /// anyone, or two of them would wake each other for ever; and an easing always wakes the next.
     pub(super) fn wake_early(
         &mut self,
         ledger: &dyn Ledger,
         has_one_rule: bool,
         wakes: &mut Wakes,
     ) {
-        let may_wake = std::mem::take(&mut self.has_eased) || has_one_rule;
-        if may_wake && !has_one_rule {
+        let [has_eased, has_served] =
+            [&mut self.has_eased, &mut self.has_served].map(std::mem::take);
+        let may_wake = has_eased || has_served || has_one_rule;
+        if has_eased && !has_one_rule {
             self.oldest(|places| places.last_due > self.now)
                 .inspect(|&next| self.wake(next, wakes));
         }

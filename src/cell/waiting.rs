@@ -33,7 +33,7 @@ impl Locked<'_> {
     ) -> Option<(Booking, Option<Place>)> {
         let (now, from) = (self.now(), self.schedule.earliest_for_waiter());
         self.turn(ticket, request.least).filter(|&turn| turn <= now)?;
-        let place = self.leave(ticket);
+        let place = self.schedule.queue.remove(ticket);
         if place.is_some() {
             self.schedule.served(from);
         }

@@ -50,6 +50,7 @@ mod instructions {
 pub(super) use instructions::{count, finish_loads};
 
 /// The nanoseconds in 2^32 counts, if there is a counter that can be trusted.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 pub(super) fn slope() -> Option<u64> {
     let list = |name| {
         std::fs::read_to_string(format!("/sys/devices/system/clocksource/clocksource0/{name}"))
@@ -67,8 +68,14 @@ pub(super) fn slope() -> Option<u64> {
     (is_arm || (is_x86 && slope != 1 << 32)).then_some(slope)
 }
 
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+pub(super) fn slope() -> Option<u64> {
+    None
+}
+
 /// Linux takes the TSC off its list once it has seen the cores disagree. A hypervisor's clock that it
 /// merely prefers is made from the TSC too, but these slow ones are never anyone's first choice.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64", test))]
 fn is_rejected(current: &str, available: &str) -> bool {
     ["hpet", "acpi_pm", "pit", "jiffies", "refined-jiffies"].contains(&current.trim())
         || !available.split_whitespace().any(|name| name == "tsc" || name == "tsc-early")

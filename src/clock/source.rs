@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
-use super::calendar::{Calendar, Date};
+use super::calendar::{Calendar, Date, Shift};
 use super::coarse::{StoredTime, Ticker};
 use super::cpu;
 use super::manual::{END_OF_TIME, ManualClock, Sleeper, Sleepers};
@@ -38,8 +38,7 @@ enum Source {
     Os,
     #[cfg(feature = "tokio")]
     Tokio(tokio::time::Instant),
-    /// Another clock, and how far ahead of it this one is.
-    Shifted(Arc<Clock>, i64),
+    Shifted(Arc<(Clock, Shift)>),
 }
 
 /// Who moves a stored time.
@@ -137,8 +136,8 @@ impl Clock {
             #[cfg(feature = "tokio")]
             Source::Tokio(zero) => zero.elapsed().into(),
             Source::Stored(..) => self.read(),
-            Source::Shifted(inner, ahead) => {
-                Nanos(inner.read().0.saturating_add_signed(*ahead)).min(END_OF_TIME)
+            Source::Shifted(shifted) => {
+                Nanos(shifted.0.read().0.saturating_add_signed(shifted.1.ahead)).min(END_OF_TIME)
             }
         }
     }
@@ -146,15 +145,14 @@ impl Clock {
     /// The fixed windows of a store with this clock and policy. Every store asks for them first, so this is
     /// also where one learns that there is no clock.
     pub(crate) fn calendar(&self, policy: Policy) -> Result<Calendar, PolicyError> {
-        let (date, ahead) = self.date()?;
-        Ok(Calendar::new(policy, date, ahead))
+        let (date, shift) = self.date()?;
+        Ok(Calendar::new(policy, date, shift))
     }
 
-    /// With how far this clock is ahead of the one that has the date.
-    fn date(&self) -> Result<(Date, i64), PolicyError> {
+    fn date(&self) -> Result<(Date, Shift), PolicyError> {
         let date = match &self.0 {
             Source::Stored(_, Keeper::Hand(_, date)) => *date,
-            Source::Shifted(inner, ahead) => return Ok((inner.date()?.0, *ahead)),
+            Source::Shifted(shifted) => return Ok((shifted.0.date()?.0, shifted.1)),
             _ if !system::EXISTS => {
                 let fix = "build it with a `ManualClock`, and advance that from the host's time";
                 return Err(PolicyError::new(format!("this platform has no system clock: {fix}")));
@@ -167,7 +165,7 @@ impl Clock {
                 Date::Wall(&system::WALL, system::read_os)
             }
         };
-        Ok((date, 0))
+        Ok((date, Shift::default()))
     }
 
     pub(crate) fn follows_wall_clock(&self) -> bool {
@@ -176,17 +174,19 @@ impl Clock {
 
     /// The time, and how long after 1970 began that is.
     pub(crate) fn read_with_date(&self) -> Result<(Nanos, Nanos), PolicyError> {
-        let ((date, ahead), now) = (self.date()?, self.read());
+        let ((date, Shift { ahead, .. }), now) = (self.date()?, self.read());
         Ok((now, Nanos(now.0.wrapping_add_signed(-ahead).wrapping_add(date.at_zero()))))
     }
 
     /// A clock with the same dates, which says `time` where this one has said `reading`; and that time,
-    /// unless it is past the end.
-    pub(crate) fn shifted(self, reading: Nanos, time: Nanos) -> (Clock, Nanos) {
+    /// unless it is past the end. The date has been `early` further on before.
+    pub(crate) fn shifted(self, reading: Nanos, time: Nanos, early: Nanos) -> (Clock, Nanos) {
         let [reading, time] = [reading, time].map(|time| time.min(END_OF_TIME - Nanos(1)));
-        match time.0.cast_signed() - reading.0.cast_signed() {
-            0 => (self, time),
-            ahead => (Clock(Source::Shifted(Arc::new(self), ahead)), time),
+        let ahead = time.0.cast_signed() - reading.0.cast_signed();
+        let reached = (early > Nanos::ZERO).then(|| (time, time + early));
+        match (Shift { ahead, reached }) {
+            shift if shift == Shift::default() => (self, time),
+            shift => (Clock(Source::Shifted(Arc::new((self, shift)))), time),
         }
     }
 
@@ -206,8 +206,8 @@ impl Clock {
             #[cfg(feature = "tokio")]
             (Source::Tokio(ours), Source::Tokio(theirs)) => ours == theirs,
             (Source::Stored(ours, _), Source::Stored(theirs, _)) => Arc::ptr_eq(ours, theirs),
-            (Source::Shifted(ours, a), Source::Shifted(theirs, b)) => {
-                a == b && ours.agrees_with(theirs)
+            (Source::Shifted(ours), Source::Shifted(theirs)) => {
+                ours.1.ahead == theirs.1.ahead && ours.0.agrees_with(&theirs.0)
             }
             _ => false,
         }
@@ -219,8 +219,8 @@ impl Clock {
             Source::Stored(time, Keeper::Hand(sleepers, _)) => {
                 sleepers.add(time, at, waker.clone()).map(Alarm::Set)
             }
-            Source::Shifted(inner, ahead) => {
-                inner.alarm(Nanos(at.0.saturating_add_signed(-ahead)), waker)
+            Source::Shifted(shifted) => {
+                shifted.0.alarm(Nanos(at.0.saturating_add_signed(-shifted.1.ahead)), waker)
             }
             // On a coarse clock, a shorter sleep would only find the same reading again.
             _ => Some(Alarm::After((at - self.read()).max(Nanos(self.tick().0 / 2)).into())),
@@ -231,7 +231,7 @@ impl Clock {
     pub(crate) fn tick(&self) -> Nanos {
         match &self.0 {
             Source::Stored(_, Keeper::Ticker(ticker)) => ticker.tick().into(),
-            Source::Shifted(inner, _) => inner.tick(),
+            Source::Shifted(shifted) => shifted.0.tick(),
             _ => Nanos::ZERO,
         }
     }
@@ -261,7 +261,7 @@ impl fmt::Debug for Clock {
             Source::Counter if cfg!(target_arch = "x86_64") => "Clock::system (TSC)",
             Source::Counter => "Clock::system (counter)",
             Source::Os => "Clock::system (OS)",
-            Source::Shifted(inner, _) => return inner.fmt(f),
+            Source::Shifted(shifted) => return shifted.0.fmt(f),
             Source::Stored(_, Keeper::Ticker(_)) => "Clock::coarse",
             Source::Stored(_, Keeper::Hand(..)) => "ManualClock",
             #[cfg(feature = "tokio")]

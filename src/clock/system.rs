@@ -25,8 +25,13 @@ fn date() -> Nanos {
 fn monotonic() -> Nanos {
     /// The first use, and how long after midnight UTC that was.
     static START: LazyLock<(Instant, Nanos)> = LazyLock::new(|| {
-        let date = date();
-        let start = (Instant::now(), Nanos(date.0 % DAY));
+        // Time lost between the two readings would put the zero off midnight, so take the closest pair.
+        let pair = || {
+            let (before, date, after) = (Instant::now(), date(), Instant::now());
+            (after - before, date, after)
+        };
+        let (_, date, instant) = pair().min(pair()).min(pair());
+        let start = (instant, Nanos(date.0 % DAY));
         WALL.watch(start.1, || (date, start.1));
         start
     });

@@ -76,6 +76,7 @@ impl<'a> Account<'a> {
     }
 
     /// Takes as much of the range as fits now under every policy, if that is at least `cost.start()`.
+    #[inline]
     pub fn try_acquire_some(self, cost: RangeInclusive<u64>) -> Result<AccountGrant<'a>, Denied> {
         let Request { least, mut most, .. } = Request::some(cost)?;
         loop {
@@ -94,6 +95,7 @@ impl<'a> Account<'a> {
     }
 
     /// The largest cost that [`try_acquire`](Account::try_acquire) would grant.
+    #[inline]
     pub fn available(self) -> u64 {
         self.0.handles().map(|handle| handle.available()).min().unwrap_or(0)
     }
@@ -107,6 +109,7 @@ impl<'a> Account<'a> {
     /// assert_eq!(left, [20, 990]);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
+    #[inline]
     pub fn statuses(self) -> Vec<Status> {
         self.0.handles().map(|handle| handle.status()).collect()
     }
@@ -125,6 +128,7 @@ impl<'a> Account<'a> {
 
     /// Blocks the thread until `cost` passes every policy, for at most `max_wait`. It waits as
     /// [`acquire_all_blocking`](crate::acquire_all_blocking) does.
+    #[inline]
     pub fn acquire_blocking(
         self,
         cost: u64,
@@ -134,6 +138,7 @@ impl<'a> Account<'a> {
     }
 
     /// Blocks until at least `cost.start()` is available, then takes as much of the range as fits.
+    #[inline]
     pub fn acquire_some_blocking(
         self,
         cost: RangeInclusive<u64>,

@@ -81,7 +81,7 @@ pub(super) fn restore(
     let downtime = date - saved_on;
     let then = saved_at + downtime;
     let (clock, now) = match downtime < FORGOTTEN_AFTER {
-        true => clock.shifted(reading, then),
+        true => clock.shifted(reading, then, saved_on - date),
         false => (clock, reading),
     };
     let store = CellStore::of_accounts(clock, bound)?;

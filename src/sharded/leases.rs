@@ -44,8 +44,9 @@ impl Division {
         // A 64th leaves 31/32. A window leases half that, since its slots hold back a 61st already.
         let to_lease =
             if limit < LEAST_LIMIT { 0 } else { limit / if is_bucket { 64 } else { 128 } };
+        // Neither falls as the limit rises, so the leases that are out still fit after a rise.
         let count = (to_lease / 16).clamp(4, most_leases());
-        let size = (to_lease / count).min(MOST_LEASE);
+        let size = (to_lease / count).min(if count < most_leases() { 16 } else { MOST_LEASE });
         let shared = match is_bucket {
             true => Policy::token_bucket(rate, limit - count * size),
             false => Policy::sliding_window(Rate::new(limit - count * size, rate.period())),
@@ -114,6 +115,7 @@ impl Leases {
     }
 
     #[cold]
+    #[inline]
     fn refill(&self, least: u64, most: u64) -> Result<u64, Denied> {
         let (lease, size) = self.own();
         // What an earlier thread left in this lease may already be enough.
@@ -135,6 +137,7 @@ impl Leases {
         Ok(cost)
     }
 
+    #[inline]
     pub(super) fn available(&self) -> u64 {
         let left = self.own().0.map_or(0, |lease| lease.load(Relaxed));
         (left + self.shared.limiter.available()).min(self.most_cost(left))
@@ -180,6 +183,7 @@ macro_rules! leased_verbs {
         }
 
         /// The largest cost that this thread would be granted now. Others' leases are no part of it.
+        #[inline]
         pub fn available(&self) -> u64 {
             self.0.available()
         }

@@ -9,8 +9,10 @@ pub(crate) struct Generation(u64);
 
 impl Generation {
     /// A seed for a new cell, unlike those of the cells that were reset before it.
+    ///
+    /// A cell counts on from its seed, so neighbouring generations must have seeds that are far apart.
     pub(super) fn seed(self) -> u64 {
-        self.0
+        self.scattered() >> 32
     }
 
     /// Bits that differ widely from those of every other generation.

@@ -35,16 +35,16 @@ const ONE_EPOCH: u64 = 1 << 16;
 /// The epoch of a nested pin, which holds up everyone.
 const NESTED: u64 = 0;
 
-struct Slot {
+struct ThreadSlot {
     epoch: CachePadded<AtomicU64>,
     /// Whether a thread has it. One that ends gives it back.
     taken: AtomicU64,
-    next: OnceLock<Box<Slot>>,
+    next: OnceLock<Box<ThreadSlot>>,
 }
 
 macro_rules! new_slot {
     () => {
-        Slot {
+        ThreadSlot {
             epoch: CachePadded::new(AtomicU64::new(UNPINNED)),
             taken: AtomicU64::new(0),
             next: OnceLock::new(),
@@ -53,20 +53,20 @@ macro_rules! new_slot {
 }
 
 global! { static EPOCH: AtomicU64 = AtomicU64::new(ONE_EPOCH); }
-global! { static FIRST_SLOT: Slot = new_slot!(); }
+global! { static FIRST_SLOT: ThreadSlot = new_slot!(); }
 
 per_thread! {
     /// It has no destructor, which makes reading it a single load.
-    static SLOT: Cell<Option<&'static Slot>> = const { Cell::new(None) };
+    static SLOT: Cell<Option<&'static ThreadSlot>> = const { Cell::new(None) };
     static OWNER: SlotOwner = SlotOwner::new();
 }
 
 /// Has a slot until it is dropped.
-struct SlotOwner(&'static Slot);
+struct SlotOwner(&'static ThreadSlot);
 
 impl SlotOwner {
     fn new() -> SlotOwner {
-        let mut slot: &'static Slot = &FIRST_SLOT;
+        let mut slot: &'static ThreadSlot = &FIRST_SLOT;
         while slot.taken.compare_exchange(0, 1, Acquire, Relaxed).is_err() {
             slot = slot.next.get_or_init(|| Box::new(new_slot!()));
         }
@@ -84,7 +84,7 @@ impl Drop for SlotOwner {
 
 /// While it lives, nothing that this thread finds linked is freed.
 pub(crate) struct Pin {
-    slot: &'static Slot,
+    slot: &'static ThreadSlot,
     /// The epoch of the pin that this one is nested in.
     outer: u64,
     readers: Readers,
@@ -93,7 +93,7 @@ pub(crate) struct Pin {
 
 impl Pin {
     #[inline(always)]
-    fn new(slot: &'static Slot, outer: u64, readers: Readers) -> Pin {
+    fn new(slot: &'static ThreadSlot, outer: u64, readers: Readers) -> Pin {
         // Acquire: what was unlinked before this epoch is seen to be so.
         let epoch = EPOCH.load(Acquire);
         // Release: as in `drop`, since a writer may see this store in place of that one.
@@ -149,7 +149,7 @@ impl Readers {
 
     /// The oldest epoch in which any of them is pinned.
     fn oldest(self) -> u64 {
-        let first: &Slot = &FIRST_SLOT;
+        let first: &ThreadSlot = &FIRST_SLOT;
         let slots = std::iter::successors(Some(first), |slot| slot.next.get().map(Box::as_ref));
         // Acquire: a reader has finished with all that it found under an earlier pin.
         let epochs = slots.map(|slot| slot.epoch.load(Acquire));

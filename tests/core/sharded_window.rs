@@ -122,3 +122,27 @@ fn a_new_rate_refills_nothing_and_leaves_leases_valid() {
     assert!((62_000..=64_000).contains(&drain(&window)));
     assert!(window.set_rate(Rate::per_minute(64_000)).unwrap_err().to_string().contains("period"));
 }
+
+#[test]
+fn the_leases_that_are_out_count_against_a_higher_limit() {
+    let ((window, clock), step) = (window(Rate::per_minute(10_239)), Barrier::new(9));
+    let hold = |is_early: bool| {
+        (!is_early).then(|| [step.wait(), step.wait()]);
+        window.try_acquire(1).unwrap();
+        is_early.then(|| [step.wait(), step.wait()]);
+        step.wait();
+        step.wait();
+        drain(&window)
+    };
+    let granted: u64 = thread::scope(|scope| {
+        let holders = Vec::from_iter((0..8).map(|thread| scope.spawn(move || hold(thread < 4))));
+        step.wait();
+        window.set_rate(Rate::per_minute(10_240)).unwrap();
+        step.wait();
+        step.wait();
+        clock.advance(secs(600));
+        step.wait();
+        holders.into_iter().map(|holder| holder.join().unwrap()).sum()
+    });
+    assert!((9_920..=10_240).contains(&granted), "{granted}");
+}

@@ -12,12 +12,12 @@ const SECOND: u64 = 1_000 * MS;
 const TROUBLE: u64 = 3 * SECOND + 4 * MS;
 
 /// A counter, as a function of the true time and of the number of the call.
-type Counts = fn(u64, u64) -> u64;
+type Counter = fn(u64, u64) -> u64;
 
 struct Simulated {
     nanos: Cell<u64>,
     call: Cell<u64>,
-    counts: Counts,
+    counts: Counter,
 }
 
 impl Hardware for Simulated {
@@ -43,7 +43,7 @@ struct Run {
 }
 
 /// `hertz` is what the counter was calibrated at. A greedy caller must get what the true time allows.
-fn run(hertz: u64, counts: Counts) -> Run {
+fn run(hertz: u64, counts: Counter) -> Run {
     const CALLS: u64 = 60_000;
     let machine = Simulated { nanos: Cell::new(0), call: Cell::new(0), counts };
     let (clock, manual) = (CounterClock::default(), ManualClock::new());
@@ -78,7 +78,7 @@ fn assert_recovers(run: Run) {
 
 #[test]
 fn a_counter_that_is_a_little_off_never_strays_or_steps_back() {
-    let counters: [(u64, Counts); 5] = [
+    let counters: [(u64, Counter); 5] = [
         (3 * SECOND, |nanos, _| 3 * nanos),
         (3_003_873_000, |nanos, _| 3 * nanos),
         (2_996_127_000, |nanos, _| 3 * nanos),
@@ -113,7 +113,7 @@ fn a_counter_that_resets_or_jumps_is_followed_again() {
 
 #[test]
 fn cores_that_disagree_add_no_more_than_a_moment() {
-    let counters: [Counts; 3] = [
+    let counters: [Counter; 3] = [
         |nanos, call| 3 * (nanos + call % 2 * 1_600 * MS),
         |nanos, call| 3 * (nanos + call / 7 % 3 * 2 * MS),
         |nanos, call| 3 * (nanos + call / 1_000 % 2 * 3_600 * SECOND),

@@ -15,7 +15,7 @@ thread_local! {
     static MONOTONIC: ManualClock = ManualClock::new();
 }
 
-struct Machine {
+struct SteppedMachine {
     clock: ManualClock,
     wall: &'static Wall,
     date: Duration,
@@ -23,8 +23,8 @@ struct Machine {
     keyed: Keyed<u8>,
 }
 
-impl Machine {
-    fn new(policy: &str, date: Duration) -> Machine {
+impl SteppedMachine {
+    fn new(policy: &str, date: Duration) -> SteppedMachine {
         let (wall, policy) = (&*Box::leak(Box::new(Wall::new())), policy.parse().unwrap());
         let read = || MONOTONIC.with(ManualClock::now).into();
         let clock = ManualClock { date: Date::Wall(wall, read), ..MONOTONIC.with(Clone::clone) };
@@ -32,7 +32,7 @@ impl Machine {
         wall.watch(read(), || (date.into(), read()));
         let limiter = Limiter::builder(policy).clock(&clock).build().unwrap();
         let keyed = Keyed::builder(policy).clock(&clock).build().unwrap();
-        Machine { clock, wall, date, limiter, keyed }
+        SteppedMachine { clock, wall, date, limiter, keyed }
     }
 
     fn pass(&mut self, time: Duration) {
@@ -62,7 +62,7 @@ impl Machine {
 
 #[test]
 fn a_step_forward_or_a_suspend_moves_a_fixed_window_on() {
-    let mut machine = Machine::new("fixed-window 5/day", START);
+    let mut machine = SteppedMachine::new("fixed-window 5/day", START);
     assert_eq!(machine.drain(), (5, 18.0));
     machine.step_to(START + HOUR * 10);
     assert_eq!(machine.drain(), (0, 8.0));
@@ -72,7 +72,7 @@ fn a_step_forward_or_a_suspend_moves_a_fixed_window_on() {
 
 #[test]
 fn a_step_back_within_the_window_lengthens_it() {
-    let mut machine = Machine::new("fixed-window 5/day", START);
+    let mut machine = SteppedMachine::new("fixed-window 5/day", START);
     machine.drain();
     machine.step_to(START - HOUR * 5);
     assert_eq!(machine.drain(), (0, 23.0));
@@ -83,7 +83,7 @@ fn after_a_long_step_back_the_window_lasts_until_the_next_boundary() {
     // To 22 January 2026 at 10:00, and to the first hours of 1970.
     for (date, day, month) in [(START - HOUR * 8_276, 14.0, 230.0), (HOUR * 2, 22.0, 742.0)] {
         for (policy, left, next) in [("fixed-window 5/day", day, 24.0), ("5/month", month, 672.0)] {
-            let mut machine = Machine::new(policy, START);
+            let mut machine = SteppedMachine::new(policy, START);
             machine.drain();
             machine.step_to(date);
             assert_eq!(machine.drain(), (0, left));
@@ -94,8 +94,31 @@ fn after_a_long_step_back_the_window_lasts_until_the_next_boundary() {
 }
 
 #[test]
+fn a_step_back_that_no_call_sees_for_a_while_crosses_no_boundary() {
+    let mut machine = SteppedMachine::new("fixed-window 5/day", START);
+    machine.drain();
+    machine.date -= HOUR * 5;
+    machine.pass(HOUR * 20);
+    assert_eq!(machine.drain(), (0, 3.0));
+
+    machine.date -= HOUR * 2_400;
+    machine.pass(HOUR * 48);
+    assert_eq!(machine.drain(), (5, 3.0));
+}
+
+#[test]
+fn a_short_step_back_over_a_boundary_does_not_grant_the_new_window_twice() {
+    let mut machine = SteppedMachine::new("fixed-window 5/day", START + HOUR * 19);
+    machine.drain();
+    machine.step_to(START + HOUR * 17);
+    assert_eq!(machine.drain(), (0, 25.0));
+    machine.pass(HOUR * 2);
+    assert_eq!(machine.drain(), (0, 23.0));
+}
+
+#[test]
 fn a_machine_that_starts_in_1970_catches_up() {
-    let mut machine = Machine::new("fixed-window 5/week offset -1day", HOUR);
+    let mut machine = SteppedMachine::new("fixed-window 5/week offset -1day", HOUR);
     assert_eq!(machine.drain(), (5, 71.0));
     machine.step_to(START);
     assert_eq!(machine.drain(), (5, 18.0));
@@ -106,7 +129,7 @@ fn the_other_algorithms_ignore_the_wall_clock() {
     for policy in
         ["5/day", "sliding-log 5/day", "weighted-window 5/day", "token-bucket 5/day burst 5"]
     {
-        let mut machine = Machine::new(policy, START);
+        let mut machine = SteppedMachine::new(policy, START);
         let (_, wait) = machine.drain();
         machine.step_to(START + HOUR * 100);
         let (taken, later) = machine.drain();

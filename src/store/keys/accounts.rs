@@ -285,7 +285,7 @@ impl Accounts {
             }
             (Some(owed), _) if owed <= policy.limit() => {
                 // A booking from before can no longer be undone by its receipt.
-                visit.all.policies.generations.advance();
+                visit.all.policies.void(key, visit.shard.now, None);
                 let row = own_row(visit);
                 visit.hold(key, row, with);
             }
@@ -318,7 +318,7 @@ impl Accounts {
 
     pub(crate) fn reset(&self, key: Fingerprint) {
         let _ = self.keys.reach(key, Need::Nothing, |visit, _, destination| {
-            visit.all.policies.generations.advance();
+            visit.all.policies.void(key, visit.shard.now, None);
             pause_rows(visit, key, destination.entry, Nanos::ZERO);
             destination
                 .entry

@@ -17,9 +17,12 @@ use crate::sync::{AtomicU64, Relaxed};
 use crate::units::Nanos;
 
 const SAMPLE: usize = 1024;
+/// Memory also comes back from keys that still owe, as their rows go idle. No time foretells that.
+const BETWEEN_SEARCHES_FOR_BYTES: Nanos = Nanos(1_000_000_000);
 
 #[derive(Default)]
 pub(super) struct Admission {
+    searched_at: AtomicU64,
     /// Where the next search begins.
     next: AtomicU64,
     /// When it is worth making.
@@ -50,10 +53,13 @@ impl Admission {
     /// far past its bound cannot be swept in one call, but takes a key in place of several.
     pub(super) fn make_room(&self, all: &Shards, evictor: &Evictor) -> Result<usize, Denied> {
         let (now, mut search_at) = (all.clock.read(), Nanos(self.search_at.load(Relaxed)));
+        let since_search = now - Nanos(self.searched_at.load(Relaxed));
         if now >= search_at
+            || (since_search >= BETWEEN_SEARCHES_FOR_BYTES && all.budget.is_short_of_bytes())
             || self.churn.load(Relaxed) >= self.patience.load(Relaxed)
             || self.is_put_off(all, evictor, search_at)
         {
+            self.searched_at.store(now.0, Relaxed);
             match self.search(all, evictor) {
                 Ok(most) => return Ok(most),
                 Err(idle_at) => search_at = idle_at,
@@ -84,7 +90,9 @@ impl Admission {
         let mut next = start;
         loop {
             next = evictor.visit(all, next, |visit| {
-                evicted += visit.sweep(|at, key| owing.push((at, key))).evicted;
+                let swept = visit.sweep(|at, key| owing.push((at, key)));
+                evicted += swept.evicted;
+                shrank |= is_short && swept.has_shrunk_any && budget.affords(budget.margin());
                 shrank |= is_short && visit.tighten();
                 visit.shard.span.end()
             });

@@ -9,7 +9,7 @@ use super::directory::Directory;
 use super::entry::Entry;
 use super::eviction::Evictor;
 use super::fingerprint::{Fingerprint, Secret};
-use super::hold::{Destination, Source};
+use super::hold::{Destination, Origin};
 use super::policies::Policies;
 use super::sizes::Sizes;
 use super::visit::{Shards, Visit};
@@ -219,8 +219,8 @@ impl Keys {
         need: Need,
         with: &mut dyn FnMut(&mut Locked<'_>),
     ) -> Result<(), MissingKey> {
-        self.reach(key, need, |visit, source, destination| {
-            visit.hold_between(key, source, destination, &mut *with)
+        self.reach(key, need, |visit, origin, destination| {
+            visit.hold_between(key, origin, destination, &mut *with)
         })?;
         if need != Need::ToLook {
             self.admission.note_churn();
@@ -231,11 +231,11 @@ impl Keys {
     pub(crate) fn decide_locked(&self, key: Fingerprint, request: Request) -> Result<Turn, Denied> {
         // Written in place: to hand it up through each caller would take as long as the decision.
         let mut answer = Ok(Turn::default());
-        let reached = self.reach(key, Need::of(request), |visit, source, destination| {
-            let is_plain = matches!((source, destination.own), (Source::New, Some(None)));
+        let reached = self.reach(key, Need::of(request), |visit, origin, destination| {
+            let is_plain = matches!((origin, destination.own), (Origin::New, Some(None)));
             match is_plain.then(|| decide_first(visit, destination.entry, request)).flatten() {
                 Some(first) => answer = first,
-                None => visit.hold_between(key, source, destination, &mut |cell| {
+                None => visit.hold_between(key, origin, destination, &mut |cell| {
                     answer = cell.decide(request)
                 }),
             }
@@ -249,21 +249,21 @@ impl Keys {
         &self,
         key: Fingerprint,
         need: Need,
-        mut with: impl for<'a> FnMut(&mut Visit<'a>, Source<'a>, Destination<'_>),
+        mut with: impl for<'a> FnMut(&mut Visit<'a>, Origin<'a>, Destination<'_>),
     ) -> Result<(), MissingKey> {
         let (mut allowed, mut now) = (None, Nanos::ZERO);
         loop {
             let reached = self.visit(key, |visit| {
                 let own;
-                let (source, destination) = match visit.find(key) {
-                    Ok(entry) => (Source::Stored(entry), Destination { entry, own: None }),
+                let (origin, destination) = match visit.find(key) {
+                    Ok(entry) => (Origin::Stored(entry), Destination { entry, own: None }),
                     Err(evicted) => {
                         own = self.all.policies.own_rule(key);
                         let entry = admit(visit, key, evicted, own.as_deref(), need, allowed)?;
-                        (Source::New, Destination { entry, own: Some(own.as_deref()) })
+                        (Origin::New, Destination { entry, own: Some(own.as_deref()) })
                     }
                 };
-                with(visit, source, destination);
+                with(visit, origin, destination);
                 now = visit.shard.now;
                 Ok(())
             });
@@ -359,7 +359,7 @@ impl Keys {
             budget.free_bytes(usize::from(old.is_some()) * Policies::OWN_POLICY_BYTES);
             if let Some(entry) = visit.find(key).ok().filter(|_| old.map(Rule::new) != rule) {
                 let destination = Destination { entry, own: Some(rule.as_ref()) };
-                visit.hold_between(key, Source::Stored(entry), destination, &mut |cell| {
+                visit.hold_between(key, Origin::Stored(entry), destination, &mut |cell| {
                     self.void(key, cell)
                 });
             }
@@ -373,8 +373,13 @@ impl Keys {
         self.all.policies.void(key, cell.now(), cell.turns_until());
     }
 
-    pub(crate) fn voided_since(&self, key: Fingerprint, generation: Generation) -> bool {
-        self.all.policies.voided_since(key, generation)
+    pub(crate) fn voided_since(
+        &self,
+        key: Fingerprint,
+        generation: Generation,
+        is_grant: bool,
+    ) -> bool {
+        self.all.policies.voided_since(key, generation, is_grant)
     }
 }
 

@@ -20,7 +20,7 @@ use crate::sync::{AtomicU64, Relaxed};
 
 /// Where a cell is before it is held.
 #[derive(Clone, Copy)]
-pub(super) enum Source<'a> {
+pub(super) enum Origin<'a> {
     Stored(Entry<'a>),
     New,
 }
@@ -77,14 +77,14 @@ impl Visit<'_> {
         entry: Entry<'_>,
         with: &mut dyn FnMut(&mut Locked<'_>),
     ) {
-        self.hold_between(key, Source::Stored(entry), Destination { entry, own: None }, with);
+        self.hold_between(key, Origin::Stored(entry), Destination { entry, own: None }, with);
     }
 
     /// Runs `with` on a cell on its way from one place to another, under the rule that it has there.
     pub(super) fn hold_between(
         &mut self,
         key: Fingerprint,
-        source: Source<'_>,
+        origin: Origin<'_>,
         Destination { entry, own }: Destination<'_>,
         with: &mut dyn FnMut(&mut Locked<'_>),
     ) {
@@ -93,9 +93,9 @@ impl Visit<'_> {
         let key = (key, entry.policy.map(StoredPolicy::kind).unwrap_or_default());
         let scratch: [AtomicU64; Body::STAMPS + Packed::RECORDS] = Default::default();
         let scratch = Body::of(&scratch[..Body::STAMPS + common.least_records()]);
-        let (from, (block, bits)) = match source {
-            Source::Stored(from) => (from, from.hold()),
-            Source::New => (entry, (None, 0)),
+        let (from, (block, bits)) = match origin {
+            Origin::Stored(from) => (from, from.hold()),
+            Origin::New => (entry, (None, 0)),
         };
         // Every call on a log has this lock, so no other can have left its state ahead of the shard's time.
         let reading =
@@ -106,8 +106,8 @@ impl Visit<'_> {
         let own = own.unwrap_or(old_own.as_ref());
         let rule = own.unwrap_or(entry.rule);
         let side = from.side.load(Relaxed);
-        let (old_rule, word) = match (source, block) {
-            (Source::New, _) => (
+        let (old_rule, word) = match (origin, block) {
+            (Origin::New, _) => (
                 rule,
                 rule.start(scratch, calendar, now, all.policies.generations.current().seed()),
             ),
@@ -167,7 +167,7 @@ impl Visit<'_> {
     #[cold]
     pub(super) fn convert(&mut self, key: Fingerprint, from: Entry<'_>, to: Entry<'_>) {
         let destination = Destination { entry: to, own: None };
-        self.hold_between(key, Source::Stored(from), destination, &mut |_| ());
+        self.hold_between(key, Origin::Stored(from), destination, &mut |_| ());
         self.retire(from.set_moved());
     }
 

@@ -36,6 +36,16 @@ struct Voids {
     common: Generation,
     /// Each is kept until the last of the key's turns has come.
     by_key: HashMap<Fingerprint, (Generation, Nanos)>,
+    /// For the grants that a stack may be about to undo, by a few bits of the key.
+    latest: [LatestVoid; 16],
+}
+
+#[derive(Clone, Copy, Default)]
+struct LatestVoid {
+    key: Option<Fingerprint>,
+    generation: Generation,
+    /// For the other keys with the same bits.
+    before: Generation,
 }
 
 impl Policies {
@@ -95,8 +105,13 @@ impl Policies {
     /// Begins a new generation, under the key's lock. If it has turns to come, they are void.
     pub(super) fn void(&self, key: Fingerprint, now: Nanos, turns_until: Option<Nanos>) {
         let generation = self.generations.advance();
+        let Voids { all, by_key, latest, .. } = &mut *lock(&self.voids);
+        let latest = &mut latest[key.0 as usize % latest.len()];
+        if latest.key.replace(key) != Some(key) {
+            latest.before = latest.before.max(latest.generation);
+        }
+        latest.generation = generation;
         let Some(until) = turns_until else { return };
-        let Voids { all, by_key, .. } = &mut *lock(&self.voids);
         if by_key.len() >= MOST_VOIDED_KEYS {
             by_key.retain(|_, &mut (_, until)| until > now);
             if by_key.len() >= MOST_VOIDED_KEYS / 2 {
@@ -112,10 +127,19 @@ impl Policies {
         voids.common = self.generations.advance();
     }
 
-    pub(super) fn voided_since(&self, key: Fingerprint, generation: Generation) -> bool {
+    /// Whether a booking from `generation` can no longer be taken back: a grant, or else a reservation.
+    pub(super) fn voided_since(
+        &self,
+        key: Fingerprint,
+        generation: Generation,
+        is_grant: bool,
+    ) -> bool {
         let follows_the_store = self.own_policy(key).is_none();
         let voids = lock(&self.voids);
-        voids.all > generation
+        let latest = voids.latest[key.0 as usize % voids.latest.len()];
+        let own = latest.generation > generation && latest.key == Some(key);
+        (is_grant && (own || latest.before > generation))
+            || voids.all > generation
             || (follows_the_store && voids.common > generation)
             || voids.by_key.get(&key).is_some_and(|&(voided, _)| voided > generation)
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::entry::Entry;
 use super::fingerprint::Fingerprint;
-use super::hold::{Destination, Source};
+use super::hold::{Destination, Origin};
 use super::row::Rows;
 use super::stored_policy::StoredPolicy;
 use super::visit::Visit;
@@ -64,7 +64,7 @@ impl Visit<'_> {
             Some(word) if paused_until <= now => self.retire(row.set_packed(word)),
             _ => {
                 let destination = Destination { entry: row, own: None };
-                self.hold_between(key, Source::New, destination, &mut |cell| {
+                self.hold_between(key, Origin::New, destination, &mut |cell| {
                     cell.pause_until(paused_until);
                 });
             }

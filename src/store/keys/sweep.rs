@@ -19,6 +19,7 @@ const ROW_GRACE: Nanos = Nanos(60_000_000_000);
 #[derive(Clone, Copy)]
 pub(super) struct Swept {
     pub(super) evicted: usize,
+    pub(super) has_shrunk_any: bool,
     /// Whether it stopped early, while it was still finding idle keys.
     pub(super) has_more: bool,
 }
@@ -116,7 +117,8 @@ impl Visit<'_> {
 
     /// Evicts the idle keys, and tells `owing` when each of the others will be idle.
     pub(super) fn sweep(&mut self, mut owing: impl FnMut(Nanos, Fingerprint)) -> Swept {
-        let (now, mut evicted, mut blocks, mut has_more) = (self.now(), 0, 0, false);
+        let (now, mut evicted, mut blocks) = (self.now(), 0, 0);
+        let (mut has_shrunk_any, mut has_more) = (false, false);
         for (index, key, entry) in self.keys_from(self.shard.hand) {
             blocks += usize::from(matches!(entry.contents(), Contents::Block(_)));
             if blocks > BLOCKS_PER_SWEEP || !self.can_retire() {
@@ -129,6 +131,7 @@ impl Visit<'_> {
             };
             if self.can_shrink(key, entry) {
                 self.shrink(key, entry);
+                has_shrunk_any = true;
             }
             owing(at, key);
         }
@@ -138,6 +141,6 @@ impl Visit<'_> {
             // An empty tree keeps its last node.
             self.shard.slow = BTreeMap::new();
         }
-        Swept { evicted, has_more }
+        Swept { evicted, has_shrunk_any, has_more }
     }
 }

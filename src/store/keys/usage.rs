@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::accounts::{Accounts, pause_rows};
 use super::calls::Need;
 use super::fingerprint::Fingerprint;
-use super::hold::Source;
+use super::hold::Origin;
 use super::row::Rows;
 use super::stored_policy::StoredPolicy;
 use crate::algorithm::{Body, Owed};
@@ -53,7 +53,11 @@ pub(crate) struct Import<'a> {
     then: Nanos,
     /// About how many keys are still to come.
     expected: usize,
+    /// How many have come, and how many of those still owed or were paused.
+    seen: usize,
     keys: usize,
+    /// Of the keys. A pause cannot be refused, so the saved store may have had these beyond its count.
+    paused: usize,
     rows: usize,
     kinds: Vec<PolicyKind>,
 }
@@ -105,7 +109,17 @@ impl Accounts {
     }
 
     pub(crate) fn import(&self, now: Nanos, then: Nanos, expected: usize) -> Import<'_> {
-        Import { accounts: self, now, then, expected, keys: 0, rows: 0, kinds: Vec::new() }
+        Import {
+            accounts: self,
+            now,
+            then,
+            expected,
+            seen: 0,
+            keys: 0,
+            paused: 0,
+            rows: 0,
+            kinds: Vec::new(),
+        }
     }
 }
 
@@ -116,7 +130,7 @@ impl Import<'_> {
         if !budget.affords(bytes) {
             evictor.collect(budget);
         }
-        budget.affords(bytes) && self.keys <= budget.most_stored
+        budget.affords(bytes) && self.keys - self.paused <= budget.most_stored
     }
 
     pub(crate) fn add(&mut self, key: Fingerprint, usage: &Usage) -> Result<(), Unfit> {
@@ -134,19 +148,21 @@ impl Import<'_> {
                 cells.push(cell);
             }
         }
-        self.expected = self.expected.saturating_sub(1);
+        (self.seen, self.expected) = (self.seen + 1, self.expected.saturating_sub(1));
         let pause = usage.paused_until - then;
         if policies.is_empty() && pause == Nanos::ZERO {
             return Ok(());
         }
         (self.keys, self.rows) = (self.keys + 1, self.rows + policies.len());
+        self.paused += usize::from(pause > Nanos::ZERO);
 
         // A cell is made coarse rather than take the room of the keys to come.
         let each = ENTRY_BYTES + Rows::bytes_for(self.rows.div_ceil(self.keys));
-        let reserved = self.expected.saturating_mul(each).saturating_add(keys.all.budget.margin());
+        let owing = self.expected.saturating_mul(self.keys) / (self.seen + 16);
+        let reserved = owing.saturating_mul(each).saturating_add(keys.all.budget.margin());
         let (mut is_repeated, mut cells) = (false, cells.into_iter());
-        let _ = keys.reach(key, Need::Cell, |visit, source, destination| {
-            if let Source::Stored(_) = source {
+        let _ = keys.reach(key, Need::Cell, |visit, origin, destination| {
+            if let Origin::Stored(_) = origin {
                 return is_repeated = true;
             }
             visit.advance_to(now);

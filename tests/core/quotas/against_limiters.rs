@@ -111,6 +111,9 @@ fn racing_calls_are_charged_to_all_or_none() {
         let granted: Vec<[u64; 40]> = thread::scope(|scope| {
             let call = |key: usize| {
                 start.wait();
+                // What happens to another key must not keep a loser's charge from being undone.
+                quotas.key("other", &plan).pause(secs(1));
+                quotas.key("other", &plan).reset();
                 (0..30).map(|_| u64::from(quotas.key(&key, &plan).try_acquire(1).is_ok())).sum()
             };
             let threads = [(); 4].map(|()| scope.spawn(move || std::array::from_fn(call)));

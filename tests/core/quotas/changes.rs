@@ -122,3 +122,17 @@ fn a_credit_for_a_month_that_is_over_takes_nothing_off_the_next() {
     late.settle(0);
     assert_eq!(quotas.key("acme", &monthly).available(), 0);
 }
+
+#[test]
+fn a_credit_from_before_a_reset_takes_nothing_off_a_row_that_is_made_anew() {
+    let ((quotas, clock), hourly) = (quotas(), plan("10/h"));
+    let account = quotas.key("acme", &hourly);
+    account.try_acquire(1).unwrap();
+    clock.advance(secs(90));
+    let late = account.try_acquire(9).unwrap();
+    account.reset();
+    quotas.key("acme", &plan("10/day")).try_acquire(1).unwrap();
+    account.try_acquire(10).unwrap();
+    late.settle(0);
+    assert_eq!(account.available(), 0);
+}

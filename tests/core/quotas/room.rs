@@ -53,3 +53,17 @@ fn looking_stores_nothing_and_a_paused_key_is_not_forgotten() {
     }
     assert_eq!(account.peek(1).unwrap_err().reason(), Reason::Paused);
 }
+
+#[test]
+fn rows_that_have_gone_idle_make_room_though_their_keys_still_owe() {
+    let (clock, plan) = (ManualClock::new(), plan("100/h and 100/month"));
+    let quotas = Quotas::builder().clock(&clock).max_bytes(4 << 20).build().unwrap();
+    let call = |key: u64| quotas.key(&key, &plan).try_acquire(1).is_ok();
+    for _ in 0..40 {
+        assert!((0..6_000).all(call));
+        clock.advance(secs(60));
+    }
+    assert!(!call(6_000));
+    clock.advance(DAY * 7);
+    assert!((6_000..20_000).all(call));
+}

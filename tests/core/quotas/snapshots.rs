@@ -179,3 +179,27 @@ fn saving_to_a_path_replaces_the_file_whole_and_leaves_no_draft() {
     }
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 4);
 }
+
+#[test]
+fn a_clock_that_is_a_little_behind_does_not_grant_the_new_month_twice() {
+    let (february, plan) = (DAY * 17, plan("100/month"));
+    let quotas = Quotas::builder().clock(dated(february + secs(5))).build().unwrap();
+    quotas.key("acme", &plan).try_acquire(60).unwrap();
+    let clock = dated(february - secs(5));
+    let quotas = restored(&saved(&quotas), &clock);
+    for (step, available) in [(secs(0), 40), (secs(10), 39), (DAY * 28, 100)] {
+        clock.advance(step);
+        assert_eq!(quotas.key("acme", &plan).available(), available);
+        quotas.key("acme", &plan).try_acquire(1).unwrap();
+    }
+}
+
+#[test]
+fn keys_that_were_paused_past_the_bound_are_restored() {
+    let (builder, plan) =
+        (Quotas::builder().clock(ManualClock::new()).max_keys(100), plan("1/day"));
+    let quotas = builder.clone().build().unwrap();
+    (0..200_u64).for_each(|key| _ = quotas.key(&key, &plan).try_acquire(1));
+    (200..300_u64).for_each(|key| quotas.key(&key, &plan).pause(DAY));
+    assert_eq!(builder.restore(&saved(&quotas)[..]).unwrap().len(), quotas.len());
+}
