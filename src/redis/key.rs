@@ -6,8 +6,6 @@ use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 
-#[cfg(feature = "tower")]
-pub(super) use crate::stable_key::Identify;
 pub(super) use crate::stable_key::Identity;
 use crate::stable_key::escaped;
 

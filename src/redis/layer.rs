@@ -1,17 +1,21 @@
-//! The Redis limiters as stores of the tower layer.
+//! The Redis limiters and quotas as stores of the tower layer.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
 
-use super::key::{Identify, Identity};
-use super::remote::in_background;
+use super::background::in_background;
 use super::resolution::{CallMode, Resolution};
 use super::script::TakeArgs;
 use super::state::KeyState;
-use super::{AcquireError, RedisKeyed, RedisLimiter, RedisReservation, decide, tier};
-use crate::tower::answer::{Answer, SettleFn};
+use super::{
+    AcquireError, RedisGrant, RedisKeyed, RedisLimiter, RedisQuotas, RedisQuotasBuilder,
+    RedisReservation, decide, tier,
+};
+use crate::stable_key::Identify;
+use crate::tower::answer::{Answer, CorrectFn, Correction};
 use crate::tower::remote::{PendingAnswer, Query, RemoteStore};
-use crate::tower::{Outcome, RequestKey, Store};
-use crate::{Denied, Policy};
+use crate::tower::{Outcome, RequestKey, RuleConfig, RuleError, RuleSet, Store};
+use crate::{Denied, Plan, Policy};
 
 impl From<RedisLimiter> for Store {
     fn from(limiter: RedisLimiter) -> Store {
@@ -25,17 +29,75 @@ impl From<RedisKeyed> for Store {
     }
 }
 
-struct StoredKey<'a>(&'a RequestKey<'a>);
+impl RuleSet {
+    /// Rules whose usage is kept in Redis, and shared by every process that has them.
+    ///
+    /// `quotas` gets each rule's name, and sets up that rule's [`RedisQuotas`]: their name in Redis, and
+    /// what happens in an outage. A request takes one round trip for each rule that it matches.
+    ///
+    /// ```
+    /// use ratesluice::RedisStore;
+    /// use ratesluice::redis::Outage;
+    /// use ratesluice::tower::{RuleConfig, RuleSet};
+    ///
+    /// # let config = RuleConfig::default();
+    /// let store = RedisStore::open("redis://127.0.0.1/")?;
+    /// let set = RuleSet::on_redis(config, move |rule| {
+    ///     let outage = if rule == "login" { Outage::Refuse } else { Outage::Allow };
+    ///     store.quotas(format!("shop/{rule}")).outage(outage)
+    /// })?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn on_redis(
+        config: RuleConfig,
+        quotas: impl Fn(&str) -> RedisQuotasBuilder + Send + 'static,
+    ) -> Result<RuleSet, RuleError> {
+        // A rule's plans share its quotas, as do its later versions, or each would have a fallback of its own.
+        let mut in_use: HashMap<String, Weak<RedisQuotas>> = HashMap::new();
+        let open = move |rule: &str, plan: Plan| {
+            in_use.retain(|_, quotas| quotas.strong_count() > 0);
+            let quotas = match in_use.get(rule).and_then(Weak::upgrade) {
+                Some(quotas) => quotas,
+                None => Arc::new(quotas(rule).build()?),
+            };
+            in_use.insert(rule.into(), Arc::downgrade(&quotas));
+            quotas.check_plan(&plan)?;
+            Ok(Store::remote(QuotasOnPlan { quotas, plan }))
+        };
+        RuleSet::remote(config, Box::new(open))
+    }
+}
 
-impl Identify for StoredKey<'_> {
-    fn identity(&self) -> Identity<'_> {
-        match self.0 {
-            RequestKey::Address(address) => address.identity(),
-            RequestKey::Text(text) => text.identity(),
-            RequestKey::Number(number) => number.identity(),
-            RequestKey::All => Identity::Encoded(b"%w".into()),
-            RequestKey::Unknown => Identity::Encoded(b"%u".into()),
-        }
+#[derive(Debug)]
+struct QuotasOnPlan {
+    quotas: Arc<RedisQuotas>,
+    plan: Plan,
+}
+
+impl QuotasOnPlan {
+    fn limiter(&self, key: &RequestKey<'_>) -> RedisLimiter {
+        self.quotas.key(key, &self.plan).0.expect("the plan was checked when its rule was loaded")
+    }
+}
+
+impl RemoteStore for QuotasOnPlan {
+    fn policies(&self) -> Vec<Policy> {
+        self.plan.policies().to_vec()
+    }
+
+    fn is_keyed(&self) -> bool {
+        true
+    }
+
+    /// An account takes no leases, so all that it can tell in process is a refusal.
+    fn remembered_refusal(&self, key: &RequestKey<'_>, cost: u64) -> Option<Answer> {
+        let RedisLimiter(key) = self.limiter(key);
+        let denied = tier::try_lock_free(&key, cost)?.err()?;
+        Some(answer(&key, Resolution::local(cost, Err(denied))).0)
+    }
+
+    fn decide(&self, key: &RequestKey<'_>, query: Query) -> PendingAnswer {
+        self.limiter(key).decide(key, query)
     }
 }
 
@@ -50,13 +112,11 @@ impl RemoteStore for RedisKeyed {
 
     fn try_in_process(&self, key: &RequestKey<'_>, cost: u64) -> Option<Result<(), Denied>> {
         self.settings.tier.as_ref()?;
-        self.with_active(&StoredKey(key).identity().shortened(), |limiter| {
-            limiter.try_in_process(key, cost)
-        })?
+        self.with_active(&key.identity().shortened(), |limiter| limiter.try_in_process(key, cost))?
     }
 
     fn decide(&self, key: &RequestKey<'_>, query: Query) -> PendingAnswer {
-        self.key(&StoredKey(key)).decide(key, query)
+        self.key(key).decide(key, query)
     }
 }
 
@@ -74,53 +134,35 @@ impl RemoteStore for RedisLimiter {
     }
 
     fn decide(&self, _: &RequestKey<'_>, query: Query) -> PendingAnswer {
-        let (key, args) = (self.0.clone(), TakeArgs::exactly(query.cost, query.max_wait));
+        let key = self.0.clone();
+        let args =
+            TakeArgs { undo_if_dropped: true, ..TakeArgs::exactly(query.cost, query.max_wait) };
         let mode = if query.dry_run { CallMode::Reserve } else { CallMode::Wait };
-        let call = Box::pin(async move {
+        Box::pin(async move {
             let begun = decide::begin(&key, args);
             answer(&key, decide::finish(&key, args, mode, begun).await)
-        });
-        // A call that waits must leave its queue at once, and undoes its own charge.
-        if mode == CallMode::Wait && !query.max_wait.is_zero() {
-            call
-        } else {
-            refund_if_dropped(call)
-        }
+        })
     }
 }
 
-/// Redis runs a call that was sent, whether or not its caller stays. So one that is dropped is
-/// finished in the background, and what it charged is given back.
-fn refund_if_dropped(call: PendingAnswer) -> PendingAnswer {
-    struct Unfinished(Option<PendingAnswer>);
-
-    impl Drop for Unfinished {
-        fn drop(&mut self) {
-            if let Some(call) = self.0.take() {
-                in_background(async { call.await.1.map(|settle| settle(0)) });
-            }
-        }
+fn answer(key: &Arc<KeyState>, resolution: Resolution) -> (Answer, Option<CorrectFn>) {
+    let Resolution { result, mut statuses, failure } = resolution;
+    if statuses.is_empty() && failure.is_none() {
+        statuses.clone_from(&key.cache.read().statuses);
     }
-
-    Box::pin(async move {
-        let mut unfinished = Unfinished(None);
-        let answer = unfinished.0.insert(call).await;
-        unfinished.0 = None;
-        answer
-    })
-}
-
-fn answer(key: &Arc<KeyState>, resolution: Resolution) -> (Answer, Option<SettleFn>) {
-    let Resolution { result, status, failure, .. } = resolution;
-    let (outcome, admission) = match result {
-        Ok(admission) => (Outcome::Admitted, Some(admission)),
+    let (outcome, granted) = match result {
+        Ok(granted) => (Outcome::Admitted, Some(granted)),
         Err(AcquireError::Denied(denied)) => (Outcome::Refused(denied), None),
         Err(AcquireError::Store(_)) => (Outcome::StoreFailed, None),
     };
-    let grant = admission.map(|admission| RedisReservation::new(key, admission).into_grant());
-    let last_known = || status.or_else(|| key.cache.read().status);
-    let statuses = Vec::from_iter(failure.is_none().then(last_known).flatten());
-    let answer =
-        Answer { outcome, statuses, failure: failure.map(|failure| Arc::new(failure) as _) };
-    (answer, grant.map(|grant| Box::new(|actual| in_background(grant.settle(actual))) as _))
+    let grant = granted.map(|granted| RedisReservation::new(key, granted).into_grant());
+    let failure = failure.map(|failure| Arc::new(failure) as _);
+    (Answer { outcome, statuses, failure }, grant.map(correct_fn))
+}
+
+fn correct_fn(grant: RedisGrant<'static>) -> CorrectFn {
+    Box::new(|correction| match correction {
+        Correction::Settle(actual) => in_background(grant.settle(actual)),
+        Correction::Refund => in_background(grant.settle(0)),
+    })
 }

@@ -19,8 +19,6 @@ pub(super) struct LeaseCache {
     refusal: Option<CachedRefusal>,
     round_trip: Nanos,
     last_reply: Nanos,
-    /// The first of `statuses`.
-    pub status: Option<Status>,
     /// From the last reply, one for each policy.
     pub statuses: Vec<Status>,
     /// Counts pauses and resets, so that a reply that was on its way during one is ignored.
@@ -108,7 +106,6 @@ impl LeaseCache {
     ) {
         let now = tier.clock.read();
         (self.last_reply, self.round_trip) = (now, now - asked);
-        self.status = reply.statuses.first().copied();
         self.statuses.clone_from(&reply.statuses);
         if reply.cost > spent {
             let expires_at = asked + tier.lease_life;

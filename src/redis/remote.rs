@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use super::background::finish_anyway;
-pub(super) use super::background::in_background;
+use super::background::{finish_anyway, in_background};
 use super::error::StoreError;
 use super::key::{Identity, KeyName};
 use super::script::{Reply, Verb};

@@ -16,11 +16,8 @@ pub(super) enum CallMode {
 pub(super) struct Resolution {
     pub result: Result<GrantedCost, AcquireError>,
     /// One for each policy if Redis answered, and otherwise none.
-    #[expect(dead_code, reason = "only the layer reports them")]
+    #[cfg_attr(not(feature = "tower"), expect(dead_code, reason = "only the layer reports them"))]
     pub statuses: Vec<Status>,
-    /// The first of `statuses`.
-    #[cfg_attr(not(feature = "tower"), expect(dead_code, reason = "only the layer reports it"))]
-    pub status: Option<Status>,
     /// Set if Redis failed, even if the outage rule then replaced the result.
     pub failure: Option<StoreError>,
 }
@@ -69,7 +66,7 @@ impl Resolution {
             Err(AcquireError::Store(failure)) => Some(failure.clone()),
             _ => None,
         };
-        Resolution { result, status: statuses.first().copied(), statuses, failure }
+        Resolution { result, statuses, failure }
     }
 
     /// `None` if this is a refusal that the caller would rather wait out.

@@ -8,27 +8,23 @@
 
 use std::mem;
 use std::ops::Range;
-use std::time::Duration;
 
-use smallvec::SmallVec;
 use tokio::time::Instant;
 
 use super::Outcome;
-use super::answer::SettleFn;
+use super::answer::{Answer, CorrectFn, Correction};
 use super::limits::{Charge, LayerLimit};
 use super::remote::Query;
-use super::store::{ClaimList, StoreKind};
+use super::stack::ClaimList;
+use super::store::StoreKind;
 use super::verdict::{StoreIndex, Verdict};
-use crate::stack::{Part, sealed::Sealed};
-use crate::{
-    Claim, Claims, Denied, Grant, Reason, Reservation, acquire_all_within, try_acquire_all,
-};
+use crate::{Denied, Reason};
 
 /// What an admitted request needs from its stores, besides their consent.
 #[derive(Clone, Copy)]
 pub(super) struct Wanted {
     pub statuses: bool,
-    pub settles: bool,
+    pub corrections: bool,
 }
 
 /// Decides all that needs no wait. If a group is left undecided, it gives that group's first charge,
@@ -55,26 +51,26 @@ pub(super) async fn finish(charges: &[Charge<'_>], first: usize, verdict: &mut V
     let mut charged = Refund::default();
     for group in groups(charges, first) {
         match group.charge_in_turn(start, verdict).await {
-            Some(settles) => charged.0.extend(settles),
+            Some(corrections) => charged.0.extend(corrections),
             None if group.is_dry_run() => {}
             None => break,
         }
     }
-    verdict.findings().settles.append(&mut charged.0);
+    verdict.findings().corrections.append(&mut charged.0);
     verdict.findings().waited = start.elapsed();
 }
 
 /// The charges come with those in dry run last.
 #[inline(always)]
-fn groups<'a>(charges: &'a [Charge<'a>], mut start: usize) -> impl Iterator<Item = Group<'a>> {
+fn groups<'a>(charges: &'a [Charge<'a>], mut start: usize) -> impl Iterator<Item = RuleGroup<'a>> {
     std::iter::from_fn(move || {
         let rest = charges.get(start + 1..)?;
         let end = start + 1 + rest.iter().take_while(|charge| !charge.limits.dry_run).count();
-        Some(Group { charges, range: mem::replace(&mut start, end)..end })
+        Some(RuleGroup { charges, range: mem::replace(&mut start, end)..end })
     })
 }
 
-struct Group<'a> {
+struct RuleGroup<'a> {
     charges: &'a [Charge<'a>],
     range: Range<usize>,
 }
@@ -87,7 +83,7 @@ struct Step<'a> {
     limit: &'a LayerLimit,
 }
 
-impl<'a> Group<'a> {
+impl<'a> RuleGroup<'a> {
     #[inline(always)]
     fn is_dry_run(&self) -> bool {
         self.charges[self.range.start].limits.dry_run
@@ -112,11 +108,15 @@ impl<'a> Group<'a> {
         let charges = &self.charges[self.range.clone()];
         let granted = match charges {
             _ if charges.iter().any(|charge| charge.lacks_key) => return None,
-            [charge] if charge.limits.stores.len() == 1 && !wanted.settles => charge.limits.stores
-                [0]
-            .store
-            .try_acquire(&charge.key, charge.cost, wanted.statuses)?,
-            _ => try_as_stack(charges, wanted.settles.then(|| &mut verdict.findings().settles))?,
+            [Charge { limits, key, cost, .. }]
+                if limits.stores.len() == 1 && !wanted.corrections =>
+            {
+                limits.stores[0].store.try_acquire(key, *cost, wanted.statuses)?
+            }
+            _ => try_as_stack(
+                charges,
+                wanted.corrections.then(|| &mut verdict.findings().corrections),
+            )?,
         };
         granted.map_or_else(|denied| self.refuse(denied, verdict), |()| Some(true))
     }
@@ -132,11 +132,15 @@ impl<'a> Group<'a> {
         })
     }
 
-    /// The way to settle each charge, if the group passes.
-    async fn charge_in_turn(&self, start: Instant, verdict: &mut Verdict) -> Option<Vec<SettleFn>> {
+    /// The way to correct each charge, if the group passes.
+    async fn charge_in_turn(
+        &self,
+        start: Instant,
+        verdict: &mut Verdict,
+    ) -> Option<Vec<CorrectFn>> {
         let mut steps = self.steps();
-        if let Some((step, outcome)) = foresee_refusal(&steps) {
-            verdict.record(step.at, outcome.into());
+        if let Some((at, answer)) = foresee_refusal(&steps) {
+            verdict.record(at, answer);
             return None;
         }
         steps.sort_by_key(Step::order);
@@ -146,8 +150,8 @@ impl<'a> Group<'a> {
             let (at, answer) = if let Some(remote) = limit.store.as_remote() {
                 steps.remove(0);
                 let query = Query { cost: charge.cost, max_wait, dry_run };
-                let (answer, settle) = remote.decide(&charge.key, query).await;
-                charged.0.extend(settle);
+                let (answer, correct) = remote.decide(&charge.key, query).await;
+                charged.0.extend(correct);
                 (at, answer)
             } else {
                 // A stack has one deadline.
@@ -155,10 +159,12 @@ impl<'a> Group<'a> {
                     step.is_in_process() && step.limit.max_wait == limit.max_wait
                 };
                 let stack = Vec::from_iter(steps.extract_if(.., joins));
-                let Err(denied) = charge_stack(&stack, max_wait, dry_run, &mut charged).await
-                else {
-                    continue;
+                let claims = claims_of(&stack);
+                let granted = match dry_run {
+                    true => claims.reserve(max_wait, &mut charged.0),
+                    false => claims.acquire_within(max_wait, &mut charged.0).await,
                 };
+                let Err(denied) = granted else { continue };
                 let (step, denied) = blame(&stack, denied);
                 (step.at, Outcome::Refused(denied).into())
             };
@@ -193,9 +199,9 @@ impl Step<'_> {
 /// `None` if one of the stores is remote.
 fn try_as_stack(
     charges: &[Charge<'_>],
-    settles: Option<&mut Vec<SettleFn>>,
+    corrections: Option<&mut Vec<CorrectFn>>,
 ) -> Option<Result<(), Denied>> {
-    let mut claims = ClaimList::new();
+    let mut claims = ClaimList::default();
     for charge in charges {
         for limit in &charge.limits.stores {
             if limit.store.as_remote().is_some() {
@@ -204,46 +210,28 @@ fn try_as_stack(
             limit.store.add_claims(&charge.key, charge.cost, &mut claims);
         }
     }
-    Some(try_acquire_all(ClaimSlice(&claims)).map(|grants| {
-        if let Some(settles) = settles {
-            settles.extend(grants.into_iter().map(settle_fn));
-        }
-    }))
+    Some(claims.try_acquire(corrections))
 }
 
 /// Finds what would refuse the request only after its first steps had been charged, or had waited.
-fn foresee_refusal<'a>(steps: &[Step<'a>]) -> Option<(Step<'a>, Outcome)> {
-    steps.iter().find_map(|&step| match &step.limit.store.0 {
-        _ if step.charge.lacks_key => Some((step, Outcome::NoAddress)),
-        StoreKind::Limiter(limiter) if step.limit.max_wait.is_zero() => {
-            Some((step, Outcome::Refused(limiter.peek(step.charge.cost).err()?)))
+fn foresee_refusal(steps: &[Step<'_>]) -> Option<(StoreIndex, Answer)> {
+    if let Some(step) = steps.iter().find(|step| step.charge.lacks_key) {
+        return Some((step.at, Outcome::NoAddress.into()));
+    }
+    let mut impatient = steps.iter().filter(|step| step.limit.max_wait.is_zero());
+    impatient.find_map(|&Step { at, charge, limit }| match &limit.store.0 {
+        StoreKind::Limiter(limiter) => {
+            Some((at, Outcome::Refused(limiter.peek(charge.cost).err()?).into()))
         }
-        _ => None,
+        StoreKind::Remote(remote) => {
+            Some((at, remote.remembered_refusal(&charge.key, charge.cost)?))
+        }
+        StoreKind::Keyed(_) | StoreKind::Quotas(..) => None,
     })
 }
 
-async fn charge_stack(
-    stack: &[Step<'_>],
-    max_wait: Duration,
-    dry_run: bool,
-    charged: &mut Refund,
-) -> Result<(), Denied> {
-    let claims = claims_of(stack);
-    if !dry_run {
-        let grants = acquire_all_within(ClaimSlice(&claims), max_wait).await?;
-        charged.0.extend(grants.into_iter().map(settle_fn));
-        return Ok(());
-    }
-    // A dry run reserves its turns, so that the queues fill as if the request had waited.
-    for (index, claim) in claims.iter().enumerate() {
-        let turn = Reservation::reserve(claim.handle, claim.cost, max_wait.into());
-        charged.0.push(settle_fn(turn.map_err(|denied| denied.at_index(index))?.into_grant()));
-    }
-    Ok(())
-}
-
 fn claims_of<'a>(stack: &[Step<'a>]) -> ClaimList<'a> {
-    let mut claims = ClaimList::new();
+    let mut claims = ClaimList::default();
     for Step { charge, limit, .. } in stack {
         limit.store.add_claims(&charge.key, charge.cost, &mut claims);
     }
@@ -259,45 +247,12 @@ fn blame<'a>(stack: &[Step<'a>], denied: Denied) -> (Step<'a>, Denied) {
     (step, denied.at_index(index))
 }
 
-fn settle_fn(grant: Grant<'_>) -> SettleFn {
-    let grant = grant.into_owned();
-    Box::new(|actual| grant.settle(actual))
-}
-
 /// Gives back the charges that are still in it when it is dropped.
 #[derive(Default)]
-struct Refund(Vec<SettleFn>);
+struct Refund(Vec<CorrectFn>);
 
 impl Drop for Refund {
     fn drop(&mut self) {
-        self.0.drain(..).for_each(|settle| settle(0));
-    }
-}
-
-/// A stack whose length is known only at run time, and which allocates nothing while it is short.
-struct ClaimSlice<'a>(&'a [Claim<'a>]);
-
-type GrantList<'a> = SmallVec<[Grant<'a>; 8]>;
-
-impl<'a> Claims for ClaimSlice<'a> {
-    type Grants = GrantList<'a>;
-}
-
-impl<'a> Sealed<GrantList<'a>> for ClaimSlice<'a> {
-    type Parts = SmallVec<[Part; 8]>;
-
-    #[inline]
-    fn claims(&self) -> &[Claim<'_>] {
-        self.0
-    }
-
-    #[inline]
-    fn parts(&self) -> Self::Parts {
-        SmallVec::from_elem(Part::default(), self.0.len())
-    }
-
-    #[inline]
-    fn grants(&self, parts: &[Part]) -> GrantList<'a> {
-        self.0.iter().enumerate().map(|(index, claim)| claim.grant(parts, index)).collect()
+        self.0.drain(..).for_each(|correct| correct(Correction::Refund));
     }
 }

@@ -46,5 +46,14 @@ impl From<Outcome> for Answer {
     }
 }
 
-/// Replaces a charge by the actual cost. It is called from synchronous code.
-pub(crate) type SettleFn = Box<dyn FnOnce(u64) + Send>;
+/// What becomes of a charge after all.
+#[derive(Clone, Copy)]
+pub(crate) enum Correction {
+    /// The request was served, at this cost.
+    Settle(u64),
+    /// It was never served.
+    Refund,
+}
+
+/// Corrects one charge. It is called from synchronous code.
+pub(crate) type CorrectFn = Box<dyn FnOnce(Correction) + Send>;

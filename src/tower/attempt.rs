@@ -33,7 +33,7 @@ impl LayerOptions {
         };
         let handle = match &limit.store.0 {
             StoreKind::Limiter(limiter) => limiter.handle(),
-            StoreKind::Keyed(table) if table.is_of_addresses => {
+            StoreKind::Keyed(table) if table.is_keyed_by_ip => {
                 let peer = peer(request.extensions());
                 table.address(rule.address(peer, request.headers(), &settings.resolver)?).handle()
             }

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::Store;
 use super::forwarding::is_forwarding_header;
-use super::headers::Listing;
-use super::limits::{LayerLimit, RuleLimits};
+use super::limits::{LayerLimit, RuleLimits, listed_names};
+use super::listing::Listing;
 use super::rule::{KeySource, LayerRule, RequestFn};
 use super::store::StoreKind;
 use crate::Algorithm;
@@ -34,15 +34,17 @@ impl RuleBuilder {
     }
 
     pub fn build(&self) -> LayerRule {
-        let stores =
-            self.stores.iter().cloned().enumerate().map(|(at, store)| self.limit(at, store));
-        let limits = RuleLimits::new(&self.name, None, self.dry_run, stores.collect());
+        let mut stores = Vec::new();
+        for store in &self.stores {
+            stores.push(self.limit(store.clone(), &stores));
+        }
+        let limits = RuleLimits::new(&self.name, None, self.dry_run, stores);
         LayerRule::new(self.key.clone(), self.cost.clone(), limits)
     }
 
-    fn limit(&self, index: usize, mut store: Store) -> LayerLimit {
+    fn limit(&self, mut store: Store, earlier: &[LayerLimit]) -> LayerLimit {
         if let StoreKind::Keyed(table) = &mut store.0 {
-            table.has_only_addresses = match &self.key {
+            table.gets_only_addresses = match &self.key {
                 KeySource::Header(name) => is_forwarding_header(name),
                 key => matches!(key, KeySource::Address),
             };
@@ -50,7 +52,11 @@ impl RuleBuilder {
         let policy = store.policies()[0];
         let queues = policy.algorithm() == Algorithm::LeakyBucket;
         let max_wait = self.max_wait.unwrap_or(if queues { Duration::MAX } else { Duration::ZERO });
-        let name = if index > 0 && !store.is_keyed() { "global" } else { &self.name };
-        LayerLimit { store, max_wait, listings: vec![Listing::new(name, policy)] }
+        let name = if earlier.is_empty() || store.is_keyed() { &self.name } else { "global" };
+        LayerLimit {
+            store,
+            max_wait,
+            listings: vec![Listing::new(name, policy, listed_names(earlier))],
+        }
     }
 }

@@ -12,8 +12,8 @@ use ipnet::IpNet;
 use super::address::AddressResolver;
 use super::error::{RuleError, invalid, within};
 use super::forwarding::ClientHeader;
-use super::headers::Listing;
-use super::limits::{LayerLimit, RuleLimits};
+use super::limits::{LayerLimit, RuleLimits, listed_names};
+use super::listing::Listing;
 use super::paths::add_route;
 use super::rule::{KeySource, LayerRule, RequestFn};
 use super::settings::CommonSettings;
@@ -130,7 +130,7 @@ fn add_rule(
         let plan: Plan = text.parse()?;
         let limit = LayerLimit {
             max_wait: max_wait.unwrap_or_else(|| time_to_drain(&plan)),
-            listings: listings(&entry.name, &plan),
+            listings: listings(&entry.name, &plan, table),
             store: open(&entry.name, plan)?,
         };
         Ok(RuleLimits::new(&entry.name, name, entry.dry_run, vec![limit]))
@@ -199,16 +199,24 @@ fn time_to_drain(plan: &Plan) -> Duration {
 }
 
 /// The limits of one plan are told apart by their periods: `tenant/1s` and `tenant/month`.
-fn listings(rule: &str, plan: &Plan) -> Vec<Listing> {
-    let listing = |&policy: &Policy| {
+fn listings(rule: &str, plan: &Plan, table: &RuleTable) -> Vec<Listing> {
+    let mut listings: Vec<Listing> = Vec::new();
+    for &policy in plan.policies() {
         let name = match plan.policies() {
             [_] => rule.to_owned(),
             _ if policy.is_monthly() => format!("{rule}/month"),
             _ => format!("{rule}/{}", period_text(policy.rate().period())),
         };
-        Listing::new(&name, policy)
-    };
-    plan.policies().iter().map(listing).collect()
+        let earlier_plans = table
+            .rules
+            .iter()
+            .flat_map(|ScopedRule { rule, .. }| rule.plans.values().chain([&rule.limits]));
+        let taken = earlier_plans.flat_map(|limits| listed_names(&limits.stores));
+        let listing =
+            Listing::new(&name, policy, taken.chain(listings.iter().map(|own| own.name.as_str())));
+        listings.push(listing);
+    }
+    listings
 }
 
 /// A file's keys are all text, so each member is listed under every key that its text spells.
@@ -219,6 +227,7 @@ fn members(
 ) -> Result<HashMap<RequestKey<'static>, String>, RuleError> {
     let mut members = HashMap::new();
     for (member, plan) in &entry.members {
+        let member = member.trim();
         let (quoted, address) = (Quoted(member), member.parse::<IpAddr>().ok());
         match source {
             _ if !entry.plans.contains_key(plan) => {
@@ -231,8 +240,8 @@ fn members(
             _ => {}
         }
         let network = address.map(|address| resolver.network_of(address.into()).to_ip().into());
-        let number = member.parse::<u64>().ok().filter(|number| number.to_string() == *member);
-        let keys = [Some(member.clone().into()), number.map(RequestKey::Number), network];
+        let number = member.parse::<u64>().ok().filter(|number| number.to_string() == member);
+        let keys = [Some(member.to_owned().into()), number.map(RequestKey::Number), network];
         for key in keys.into_iter().flatten() {
             if members.insert(key.clone(), plan.clone()).is_some_and(|other| other != *plan) {
                 invalid!("{quoted} counts as {key}, and so does a member of another plan");

@@ -4,8 +4,8 @@ use std::error::Error;
 use std::fmt;
 use std::time::Duration;
 
-use super::headers::LimitState;
 use super::limits::Charge;
+use super::listing::LimitState;
 use super::verdict::Verdict;
 use super::{Outcome, RequestHead, RequestKey};
 use crate::{Policy, Status};
@@ -85,7 +85,7 @@ impl<'a> Decision<'a> {
 
     /// The limit that refused the request, or else the rule's limit with least left.
     pub fn limit(&self) -> Option<Policy> {
-        Some(self.tightest()?.listing.policy)
+        Some(self.tightest()?.policy)
     }
 
     /// What is left of [`limit`](Self::limit). In process it is read when this is called. It is
@@ -110,10 +110,10 @@ impl<'a> Decision<'a> {
         self.dry_run
     }
 
-    fn tightest(&self) -> Option<LimitState> {
-        let ((index, charge), mut states) = (self.charge?, Vec::new());
-        self.verdict.add_states(index, charge, &mut states);
-        states.into_iter().min_by_key(LimitState::slack)
+    fn tightest(&self) -> Option<LimitState<'a>> {
+        let ((index, charge), mut tightest) = (self.charge?, None);
+        self.verdict.show_limits(index, charge, &mut |limit| limit.keep_tighter(&mut tightest));
+        tightest
     }
 }
 

@@ -10,8 +10,8 @@ use std::ops::ControlFlow;
 use http::header::FORWARDED;
 use http::{HeaderMap, HeaderName};
 
+use super::field::{only_value, split_from_right};
 use super::ip::PackedIp;
-use super::key::only_value;
 
 const X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 
@@ -91,21 +91,6 @@ impl ClientHeader {
         }
         ControlFlow::Continue(())
     }
-}
-
-/// Splits at each `separator` that is outside quotes, and trims the parts.
-#[inline]
-fn split_from_right(text: &[u8], separator: u8) -> impl Iterator<Item = &[u8]> {
-    let (mut at, mut is_quoted) = (text.len(), false);
-    let parts = text.rsplit(move |&byte| {
-        at -= 1;
-        if byte == b'"' {
-            let backslashes = text[..at].iter().rev().take_while(|&&byte| byte == b'\\').count();
-            is_quoted ^= backslashes % 2 == 0;
-        }
-        byte == separator && !is_quoted
-    });
-    parts.map(<[u8]>::trim_ascii)
 }
 
 /// The value of an element's `for` parameter, without its quotes.

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::answer::SettleFn;
+use super::answer::{CorrectFn, Correction};
 use crate::sync::{Mutex, lock};
 
 /// Lets a handler replace its request's estimated cost by the actual one.
@@ -22,11 +22,11 @@ use crate::sync::{Mutex, lock};
 /// }
 /// ```
 #[derive(Clone)]
-pub struct RequestGrant(Arc<Mutex<Vec<SettleFn>>>);
+pub struct RequestGrant(Arc<Mutex<Vec<CorrectFn>>>);
 
 impl RequestGrant {
-    pub(super) fn new(settles: Vec<SettleFn>) -> RequestGrant {
-        RequestGrant(Arc::new(Mutex::new(settles)))
+    pub(super) fn new(corrections: Vec<CorrectFn>) -> RequestGrant {
+        RequestGrant(Arc::new(Mutex::new(corrections)))
     }
 
     /// Settles the request at `actual` in each of the layer's limits, as
@@ -36,7 +36,7 @@ impl RequestGrant {
     /// charged: an exempt one, or one that a dry run would have refused.
     pub fn settle(&self, actual: u64) {
         let unsettled = std::mem::take(&mut *lock(&self.0));
-        unsettled.into_iter().for_each(|settle| settle(actual));
+        unsettled.into_iter().for_each(|correct| correct(Correction::Settle(actual)));
     }
 }
 

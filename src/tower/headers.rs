@@ -1,19 +1,15 @@
 //! The optional headers that tell a client how much of its limits is left.
 
-use std::borrow::Cow;
-use std::cmp::Reverse;
-use std::fmt::Write;
-use std::sync::Arc;
-use std::time::Duration;
-
-use http::header::{Entry, RETRY_AFTER};
+use http::header::RETRY_AFTER;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-use crate::policy::gcd;
-use crate::{Denied, Policy, Status};
+use super::field::split_from_right;
+use super::listing::{LimitState, unused_name};
 
 /// The largest integer of a structured field (RFC 9651).
 const MAX_INTEGER: u64 = 999_999_999_999_999;
+
+const USUAL_LIST_BYTES: usize = 192;
 
 const POLICY: HeaderName = HeaderName::from_static("ratelimit-policy");
 const STATE: HeaderName = HeaderName::from_static("ratelimit");
@@ -34,179 +30,139 @@ pub enum RateLimitHeaders {
     XRateLimit,
 }
 
-/// How a limit is listed in the IETF fields.
-#[derive(Clone, Debug)]
-pub(super) struct Listing {
-    /// Ready to stand between quotes.
-    name: Arc<str>,
-    pub policy: Policy,
-    quota: u64,
-    window_seconds: Option<u64>,
-}
-
-impl Listing {
-    pub fn new(name: &str, policy: Policy) -> Listing {
-        // A string in a structured field is printable ASCII, with `"` and `\` escaped.
-        let escape = |byte: u8| match byte {
-            b'"' | b'\\' => format!("\\{}", char::from(byte)),
-            b' '..=b'~' => char::from(byte).to_string(),
-            _ => format!("%{byte:02X}"),
-        };
-        Listing::escaped(String::from_iter(name.bytes().map(escape)).into(), policy)
-    }
-
-    /// The same limit, under the policy that is now in force for one key.
-    pub fn under(&self, policy: Policy) -> Listing {
-        if policy == self.policy {
-            self.clone()
-        } else {
-            Listing::escaped(self.name.clone(), policy)
-        }
-    }
-
-    /// The window is in whole seconds. It is the shortest in which the rate yields a whole number
-    /// that covers the limit, so that the quota over the window is exactly the rate.
-    fn escaped(name: Arc<str>, policy: Policy) -> Listing {
-        let (rate, limit) = (policy.rate(), policy.limit());
-        if rate.count() == 0 {
-            return Listing { name, policy, quota: limit, window_seconds: None };
-        }
-        let count = u128::from(rate.count()) * Duration::from_secs(1).as_nanos();
-        let common = gcd(count, rate.period().as_nanos());
-        let (count, seconds) = (count / common, rate.period().as_nanos() / common);
-        let times = u128::from(limit).div_ceil(count).max(1);
-        let [quota, seconds] =
-            [count, seconds].map(|n| u64::try_from(n * times).unwrap_or(u64::MAX));
-        Listing { name, policy, quota, window_seconds: Some(seconds) }
-    }
-}
-
-/// One limit, as it stands for one request.
-#[derive(Clone, Debug)]
-pub(super) struct LimitState {
-    pub listing: Listing,
-    /// Unknown for a remote limit that was not asked, or did not answer.
-    pub status: Option<Status>,
-    /// Set if this is the limit that refused.
-    pub denied: Option<Denied>,
-}
-
-impl LimitState {
-    /// Orders limits by how soon a client will meet them.
-    pub fn slack(&self) -> impl Ord + use<> {
-        let left = self.status.map(|status| (status.remaining(), Reverse(status.reset_after())));
-        (self.denied.is_none(), left.is_none(), left)
-    }
-
-    /// The draft wants a refusal's reset no later than its `Retry-After`.
-    fn reset_seconds(&self) -> Option<u64> {
-        let reset = self.status.map(|status| status.reset_after());
-        let reset = reset.filter(|&reset| reset < Duration::MAX).map(whole_seconds);
-        self.denied.and_then(retry_seconds).or(reset)
-    }
-}
-
-/// What one response's headers are made from.
-pub(super) struct ResponseHeaders {
-    pub style: RateLimitHeaders,
-    pub limits: Vec<LimitState>,
+/// The headers of one response, as they were when its request was decided.
+pub(super) enum ResponseHeaders {
+    /// An item for each limit, in the same order in both; but no state for one that is not known.
+    Ietf {
+        policies: HeaderValue,
+        states: HeaderValue,
+    },
+    Conventional {
+        limit: u64,
+        remaining: u64,
+        reset_seconds: Option<u64>,
+    },
 }
 
 impl ResponseHeaders {
+    /// Describes each limit that `limits` shows to its argument.
+    pub fn new<'a>(
+        style: RateLimitHeaders,
+        limits: impl FnOnce(&mut dyn FnMut(LimitState<'a>)),
+    ) -> Option<ResponseHeaders> {
+        if style == RateLimitHeaders::XRateLimit {
+            let mut tightest = None;
+            limits(&mut |limit| limit.keep_tighter(&mut tightest));
+            let (status, reset_seconds) = (tightest?.status?, tightest?.reset_seconds());
+            let (limit, remaining) = (status.limit(), status.remaining());
+            return Some(ResponseHeaders::Conventional { limit, remaining, reset_seconds });
+        }
+        let [mut policies, mut states] = [(); 2].map(|()| String::with_capacity(USUAL_LIST_BYTES));
+        limits(&mut |limit| {
+            let (name, quota) = (&limit.listing.name, limit.quota());
+            add_item(&mut policies, name, (";q=", quota.count), (";w=", quota.window_seconds));
+            if let Some(status) = limit.status {
+                add_item(
+                    &mut states,
+                    name,
+                    (";r=", status.remaining()),
+                    (";t=", limit.reset_seconds()),
+                );
+            }
+        });
+        (!policies.is_empty()).then(|| ResponseHeaders::Ietf {
+            policies: header_value(policies),
+            states: header_value(states),
+        })
+    }
+
     /// Adds to the headers that are already there, which may come from an inner layer.
-    pub fn write(&self, headers: &mut HeaderMap) {
-        match self.style {
-            RateLimitHeaders::IetfDraft10 => list_each(&self.limits, headers),
-            RateLimitHeaders::XRateLimit => show_tightest(&self.limits, headers),
+    pub fn write(self, headers: &mut HeaderMap) {
+        match self {
+            ResponseHeaders::Ietf { policies, states } => {
+                let fields = match headers.contains_key(POLICY) || headers.contains_key(STATE) {
+                    true => after_inner_items(headers, [&policies, &states]),
+                    false => Some([policies, states]),
+                };
+                for (name, value) in [POLICY, STATE].into_iter().zip(fields.into_iter().flatten()) {
+                    if !value.is_empty() {
+                        headers.insert(name, value);
+                    }
+                }
+            }
+            ResponseHeaders::Conventional { remaining, .. }
+                if inner_is_tighter(headers, remaining) => {}
+            ResponseHeaders::Conventional { limit, remaining, reset_seconds } => {
+                headers.insert(LIMIT, limit.into());
+                headers.insert(REMAINING, remaining.into());
+                match reset_seconds {
+                    Some(seconds) => headers.insert(RESET, seconds.into()),
+                    None => headers.remove(RESET),
+                };
+            }
         }
     }
 }
 
-fn list_each(limits: &[LimitState], headers: &mut HeaderMap) {
-    let (Some(mut policies), Some(mut states)) = (list(headers, POLICY), list(headers, STATE))
-    else {
-        return;
-    };
-    for limit in limits {
-        let Listing { name, quota, window_seconds, .. } = &limit.listing;
-        let name = unused_name(name, &policies);
-        add_item(&mut policies, &name, [(";q=", Some(*quota)), (";w=", *window_seconds)]);
-        if let Some(remaining) = limit.status.map(|status| status.remaining()) {
-            add_item(
-                &mut states,
-                &name,
-                [(";r=", Some(remaining)), (";t=", limit.reset_seconds())],
-            );
-        }
+#[inline]
+fn add_item(list: &mut String, name: &str, first: (&str, u64), second: (&str, Option<u64>)) {
+    if !list.is_empty() {
+        list.push_str(", ");
     }
-    for (name, list) in [(POLICY, policies), (STATE, states)] {
-        if !list.is_empty() {
-            headers.insert(name, list.try_into().expect("it is printable ASCII"));
-        }
-    }
-}
-
-/// The items that a field has so far. `None` if it is in the syntax of another revision.
-fn list(headers: &HeaderMap, name: HeaderName) -> Option<String> {
-    let mut list = String::with_capacity(256);
-    for line in headers.get_all(name) {
-        list += if list.is_empty() { "" } else { ", " };
-        list += line.to_str().ok().filter(|line| line.starts_with('"'))?;
-    }
-    Some(list)
-}
-
-/// A client matches the two fields by name, so a name that is taken gets a number.
-fn unused_name<'a>(name: &'a str, list: &str) -> Cow<'a, str> {
-    let is_taken = |name: &str| {
-        let mut after_quotes = list.match_indices('"').map(|(at, _)| &list[at + 1..]);
-        after_quotes.any(|rest| rest.strip_prefix(name).is_some_and(|rest| rest.starts_with('"')))
-    };
-    let numbered = (2..).map(|number| format!("{name}-{number}").into());
-    let mut names = std::iter::once(name.into()).chain(numbered);
-    names.find(|name: &Cow<'_, str>| !is_taken(name)).expect("the numbers do not end")
-}
-
-fn add_item(list: &mut String, name: &str, parameters: [(&str, Option<u64>); 2]) {
-    list.extend([if list.is_empty() { "\"" } else { ", \"" }, name, "\""]);
-    for (parameter, value) in parameters {
+    list.push('"');
+    list.push_str(name);
+    list.push('"');
+    for (parameter, value) in [(first.0, Some(first.1)), second] {
         if let Some(value) = value {
             list.push_str(parameter);
-            let _ = write!(list, "{}", value.min(MAX_INTEGER));
+            list.push_str(itoa::Buffer::new().format(value.min(MAX_INTEGER)));
         }
     }
 }
 
-fn show_tightest(limits: &[LimitState], headers: &mut HeaderMap) {
-    let Some(limit @ LimitState { status: Some(status), .. }) =
-        limits.iter().min_by_key(|limit| limit.slack())
-    else {
-        return;
-    };
-    // The figures of an inner refusal belong with its wait.
-    let has_wait =
-        headers.contains_key(RETRY_AFTER) || headers.contains_key("grpc-retry-pushback-ms");
-    if let Entry::Occupied(inner) = headers.entry(REMAINING) {
-        let inner = inner.get().to_str().ok().and_then(|text| text.parse::<u64>().ok());
-        if has_wait || inner.is_none_or(|inner| inner <= status.remaining()) {
-            return;
+fn header_value(text: String) -> HeaderValue {
+    text.try_into().expect("it is printable ASCII")
+}
+
+/// The two fields, each with `ours` after the items that it has. `None` if those are in the syntax of
+/// another revision, which ours would spoil.
+fn after_inner_items(headers: &HeaderMap, ours: [&HeaderValue; 2]) -> Option<[HeaderValue; 2]> {
+    let inner = |name| items(headers.get_all(name));
+    let [mut policies, mut states] = [inner(POLICY)?, inner(STATE)?];
+    let [our_policies, our_states] = [items([ours[0]])?, items([ours[1]])?];
+    for (name, policy) in our_policies {
+        let new_name =
+            unused_name(&name, policies.iter().chain(&states).map(|(name, _)| name.as_str()));
+        let state = our_states.iter().find(|(of, _)| *of == name);
+        states.extend(state.map(|&(_, state)| (new_name.clone(), state)));
+        policies.push((new_name, policy));
+    }
+    Some([policies, states].map(|items| {
+        let items = items.iter().map(|(name, parameters)| format!("\"{name}\"{parameters}"));
+        header_value(Vec::from_iter(items).join(", "))
+    }))
+}
+
+/// Each item's name as it stands between its quotes, and all that follows them.
+fn items<'a>(lines: impl IntoIterator<Item = &'a HeaderValue>) -> Option<Vec<(String, &'a str)>> {
+    let mut items = Vec::new();
+    for line in lines {
+        let parts = Vec::from_iter(split_from_right(line.to_str().ok()?.as_bytes(), b','));
+        for item in parts.into_iter().rev().filter(|item| !item.is_empty()) {
+            let name = split_from_right(item, b';').last()?;
+            let (name, parameters) = str::from_utf8(item).ok()?.split_at(name.len());
+            items.push((name.strip_prefix('"')?.strip_suffix('"')?.to_owned(), parameters));
         }
     }
-    headers.insert(LIMIT, status.limit().into());
-    headers.insert(REMAINING, status.remaining().into());
-    match limit.reset_seconds() {
-        Some(seconds) => headers.insert(RESET, HeaderValue::from(seconds)),
-        None => headers.remove(RESET),
-    };
+    Some(items)
 }
 
-/// While others are queued the wait is a lower bound, and 0 would invite a busy loop.
-pub(super) fn retry_seconds(denied: Denied) -> Option<u64> {
-    Some(whole_seconds(denied.retry_after()?).max(1))
-}
-
-/// Rounds up, so that a client who waits as told is not refused again.
-fn whole_seconds(duration: Duration) -> u64 {
-    let fraction = u64::from(duration.subsec_nanos() > 0);
-    duration.as_secs().saturating_add(fraction)
+/// The figures of an inner refusal stay in any case, since they belong with its wait.
+fn inner_is_tighter(headers: &HeaderMap, remaining: u64) -> bool {
+    headers.get(REMAINING).is_some_and(|inner| {
+        let inner = inner.to_str().ok().and_then(|text| text.parse::<u64>().ok());
+        inner.is_none_or(|inner| inner <= remaining)
+            || headers.contains_key(RETRY_AFTER)
+            || headers.contains_key("grpc-retry-pushback-ms")
+    })
 }

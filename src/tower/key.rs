@@ -7,6 +7,7 @@ use std::net::IpAddr;
 
 use http::{HeaderMap, HeaderName};
 
+use super::field::only_value;
 use crate::stable_key::{Identify, Identity};
 
 /// The key that a request is counted under.
@@ -56,14 +57,6 @@ impl<'a> RequestKey<'a> {
     }
 }
 
-/// A repeated header has no value. The application might read one copy and the layer another,
-/// and a client could then escape its limit by varying the copy that is counted.
-pub(super) fn only_value<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<&'a [u8]> {
-    let mut lines = headers.get_all(name).iter();
-    let value = lines.next()?.as_bytes().trim_ascii();
-    (!value.is_empty() && lines.next().is_none()).then_some(value)
-}
-
 impl Identify for RequestKey<'_> {
     #[inline]
     fn identity(&self) -> Identity<'_> {
@@ -71,8 +64,7 @@ impl Identify for RequestKey<'_> {
             RequestKey::Address(address) => address.identity(),
             RequestKey::Text(text) => text.identity(),
             RequestKey::Number(number) => number.identity(),
-            RequestKey::All => Identity::Encoded(b"%w".into()),
-            RequestKey::Unknown => Identity::Encoded(b"%u".into()),
+            RequestKey::All | RequestKey::Unknown => Identity::Encoded(b"%u".into()),
         }
     }
 }

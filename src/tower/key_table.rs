@@ -57,9 +57,10 @@ mod sealed {
 pub struct KeyTable {
     pub(super) keyed: Keyed<AnyKey>,
     find: for<'a> fn(&'a KeyTable, &RequestKey<'_>) -> Key<'a>,
-    /// Whether every key is an address, so that an address and its text may be taken for each other.
-    pub(super) has_only_addresses: bool,
-    pub(super) is_of_addresses: bool,
+    /// Whether its rule gives it only addresses, so that an address and its text are one key.
+    pub(super) gets_only_addresses: bool,
+    /// Whether its key type is `IpAddr`.
+    pub(super) is_keyed_by_ip: bool,
 }
 
 /// Stands in for the key type of any `Keyed`, which keeps only the hashes of its keys.
@@ -80,8 +81,8 @@ impl KeyTable {
         KeyTable {
             keyed: keyed.cast(),
             find: K::find,
-            has_only_addresses: false,
-            is_of_addresses: K::IS_ADDRESS,
+            gets_only_addresses: false,
+            is_keyed_by_ip: K::IS_ADDRESS,
         }
     }
 
@@ -131,7 +132,7 @@ impl sealed::FromRequestKey for IpAddr {
     fn find<'a>(table: &'a KeyTable, key: &RequestKey<'_>) -> Key<'a> {
         match key {
             &RequestKey::Address(address) => table.address(address.into()),
-            RequestKey::Text(text) if table.has_only_addresses => table
+            RequestKey::Text(text) if table.gets_only_addresses => table
                 .unconverted(&text.parse().map_or_else(|_| key.borrowed(), RequestKey::Address)),
             _ => table.unconverted(key),
         }
@@ -144,7 +145,7 @@ macro_rules! text_keys {
             fn find<'a>(table: &'a KeyTable, key: &RequestKey<'_>) -> Key<'a> {
                 match key {
                     RequestKey::Number(_) => table.hashed(&key.to_string()),
-                    RequestKey::Address(_) if table.has_only_addresses => table.hashed(&key.to_string()),
+                    RequestKey::Address(_) if table.gets_only_addresses => table.hashed(&key.to_string()),
                     _ => table.unconverted(key),
                 }
             }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::headers::Listing;
+use super::listing::Listing;
 use super::{RequestKey, Store};
 
 /// A rule's limits under one of its plans.
@@ -50,10 +50,10 @@ impl RuleLimits {
         self.metrics.record_decision(outcome, waited);
         self.metrics.sample_tables(self.stores.iter().map(|limit| &limit.store));
     }
+}
 
-    pub fn policy_count(&self) -> usize {
-        self.stores.iter().map(|limit| limit.listings.len()).sum()
-    }
+pub(super) fn listed_names(stores: &[LayerLimit]) -> impl Iterator<Item = &str> + Clone {
+    stores.iter().flat_map(|limit| &limit.listings).map(|listing| listing.name.as_str())
 }
 
 /// What one rule asks one request to pay, and from whose allowance.

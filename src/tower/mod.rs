@@ -25,6 +25,7 @@
 // A request, and whose it is.
 mod address;
 mod caller;
+mod field;
 mod forwarding;
 mod ip;
 mod key;
@@ -34,12 +35,14 @@ mod request;
 pub(crate) mod answer;
 mod key_table;
 pub(crate) mod remote;
+mod stack;
 mod store;
 
 // One rule.
 mod builder;
 mod headers;
 mod limits;
+mod listing;
 #[cfg(feature = "metrics")]
 mod metrics;
 mod rule;

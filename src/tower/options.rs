@@ -153,7 +153,7 @@ impl LayerOptions {
         charges: &[Charge<'_>],
         responder: &impl Respond<B>,
     ) -> NextStep<Response<B>> {
-        let wanted = Wanted { statuses: settings.headers.is_some(), settles: self.settleable };
+        let wanted = Wanted { statuses: settings.headers.is_some(), corrections: self.settleable };
         let mut verdict = Verdict::default();
         match admission::begin(charges, wanted, &mut verdict) {
             None => self.conclude(request, settings, charges, &mut verdict, responder),
@@ -194,8 +194,8 @@ impl LayerOptions {
     ) -> NextStep<Response<B>> {
         self.announce(decision);
         let mut standard = standard_response(decision.request(), decision.outcome());
-        if let Some(style) = style {
-            decision.verdict.headers(style, charges).write(standard.headers_mut());
+        if let Some(headers) = style.and_then(|style| decision.verdict.headers(style, charges)) {
+            headers.write(standard.headers_mut());
         }
         Some(Box::new(Detour::Refuse(responder.respond(decision, standard))))
     }
@@ -207,8 +207,8 @@ impl LayerOptions {
         charges: &[Charge<'_>],
         verdict: &mut Verdict,
     ) -> NextStep<T> {
-        let headers = style.map(|style| Box::new(verdict.headers(style, charges)));
-        let grant = self.settleable.then(|| RequestGrant::new(verdict.take_settles()));
+        let headers = style.and_then(|style| verdict.headers(style, charges)).map(Box::new);
+        let grant = self.settleable.then(|| RequestGrant::new(verdict.take_corrections()));
         (headers.is_some() || grant.is_some()).then(|| Box::new(Detour::Add { grant, headers }))
     }
 

@@ -6,7 +6,7 @@ use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderValue, Response, StatusCode};
 
 use super::answer::NO_ADDRESS;
-use super::headers::retry_seconds;
+use super::listing::retry_seconds;
 use super::{Decision, Outcome, RequestHead};
 use crate::Reason;
 

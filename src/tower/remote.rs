@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::time::Duration;
 
 use super::RequestKey;
-use super::answer::{Answer, SettleFn};
+use super::answer::{Answer, CorrectFn};
 use crate::{Denied, Policy};
 
 #[derive(Clone, Copy, Debug)]
@@ -18,7 +18,7 @@ pub(crate) struct Query {
 }
 
 /// The answer, and a way to correct the charge if there was one.
-pub(crate) type PendingAnswer = Pin<Box<dyn Future<Output = (Answer, Option<SettleFn>)> + Send>>;
+pub(crate) type PendingAnswer = Pin<Box<dyn Future<Output = (Answer, Option<CorrectFn>)> + Send>>;
 
 /// A store that may have to ask another machine, and may fail. One without keys ignores `key`.
 pub(crate) trait RemoteStore: fmt::Debug + Send + Sync + 'static {
@@ -27,7 +27,14 @@ pub(crate) trait RemoteStore: fmt::Debug + Send + Sync + 'static {
     fn is_keyed(&self) -> bool;
 
     /// Grants or refuses with no wait, if that can be done in process.
-    fn try_in_process(&self, key: &RequestKey<'_>, cost: u64) -> Option<Result<(), Denied>>;
+    fn try_in_process(&self, _key: &RequestKey<'_>, _cost: u64) -> Option<Result<(), Denied>> {
+        None
+    }
+
+    /// A refusal that is known in process. Asking charges nothing.
+    fn remembered_refusal(&self, _key: &RequestKey<'_>, _cost: u64) -> Option<Answer> {
+        None
+    }
 
     /// The future is dropped if the client disconnects, which must cost the client nothing.
     fn decide(&self, key: &RequestKey<'_>, query: Query) -> PendingAnswer;

@@ -52,7 +52,7 @@ type OpenRemote = dyn FnMut(&str, Plan) -> Result<Store, PolicyError> + Send;
 enum RuleStores {
     /// A rule that was removed stays in `by_name` while any key owes under it, as it would in Redis.
     InProcess { builder: QuotasBuilder, by_name: BTreeMap<String, Quotas> },
-    #[expect(dead_code)]
+    #[cfg_attr(not(feature = "redis"), expect(dead_code))]
     Remote(Box<OpenRemote>),
 }
 
@@ -91,6 +91,11 @@ impl RuleSet {
         let by_name =
             snapshot::read(from, &quotas).map_err(|error| RuleError(error.to_string()))?;
         RuleSet::over(config, RuleStores::InProcess { builder: quotas, by_name })
+    }
+
+    #[cfg(feature = "redis")]
+    pub(crate) fn remote(config: RuleConfig, open: Box<OpenRemote>) -> Result<RuleSet, RuleError> {
+        RuleSet::over(config, RuleStores::Remote(open))
     }
 
     fn over(config: RuleConfig, stores: RuleStores) -> Result<RuleSet, RuleError> {

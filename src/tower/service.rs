@@ -179,7 +179,7 @@ where
             match self.as_mut().project() {
                 StageProjection::Serving { response, headers } => {
                     let mut response = ready!(response.poll(cx))?;
-                    if let Some(headers) = headers {
+                    if let Some(headers) = headers.take() {
                         headers.write(response.headers_mut());
                     }
                     return Poll::Ready(Ok(response));

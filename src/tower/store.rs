@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-
 use super::key_table::KeyTable;
 use super::remote::RemoteStore;
+use super::stack::ClaimList;
 use super::{LayerKey, RequestKey};
-use crate::{Claim, Denied, Keyed, Limiter, Plan, Policy, Quotas};
+use crate::{Denied, Keyed, Limiter, Plan, Policy, Quotas};
 
 /// Where a layer keeps a limit: a [`Limiter`], a [`Keyed`], or one of the Redis limiters.
 ///
@@ -23,9 +22,6 @@ pub(super) enum StoreKind {
     #[cfg_attr(not(feature = "redis"), expect(dead_code))]
     Remote(Arc<dyn RemoteStore>),
 }
-
-/// A request's claims. Those of up to eight limits need no allocation.
-pub(super) type ClaimList<'a> = SmallVec<[Claim<'a>; 8]>;
 
 impl Store {
     #[cfg(feature = "redis")]
@@ -83,9 +79,9 @@ impl Store {
         to: &mut ClaimList<'a>,
     ) {
         match &self.0 {
-            StoreKind::Limiter(limiter) => to.push(limiter.claim(cost)),
-            StoreKind::Keyed(table) => to.push(table.key(key).claim(cost)),
-            StoreKind::Quotas(quotas, plan) => to.extend(quotas.key(key, plan).claims(cost)),
+            StoreKind::Limiter(limiter) => to.0.push(limiter.claim(cost)),
+            StoreKind::Keyed(table) => to.0.push(table.key(key).claim(cost)),
+            StoreKind::Quotas(quotas, plan) => to.0.extend(quotas.key(key, plan).claims(cost)),
             StoreKind::Remote(_) => {}
         }
     }

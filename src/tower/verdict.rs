@@ -4,10 +4,11 @@ use std::mem;
 use std::time::Duration;
 
 use super::Outcome;
-use super::answer::{Answer, SettleFn};
-use super::headers::{LimitState, RateLimitHeaders, ResponseHeaders};
+use super::answer::{Answer, CorrectFn};
+use super::headers::{RateLimitHeaders, ResponseHeaders};
 use super::limits::Charge;
-use super::store::ClaimList;
+use super::listing::LimitState;
+use super::stack::ClaimList;
 
 /// One store among a request's charges.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -24,7 +25,7 @@ pub(super) struct Verdict(Option<Box<Findings>>);
 pub(super) struct Findings {
     /// The answers that say more than "admitted".
     answers: Vec<(StoreIndex, Answer)>,
-    pub settles: Vec<SettleFn>,
+    pub corrections: Vec<CorrectFn>,
     pub waited: Duration,
 }
 
@@ -33,8 +34,8 @@ impl Verdict {
         self.0.get_or_insert_default()
     }
 
-    pub fn take_settles(&mut self) -> Vec<SettleFn> {
-        self.0.as_mut().map(|findings| mem::take(&mut findings.settles)).unwrap_or_default()
+    pub fn take_corrections(&mut self) -> Vec<CorrectFn> {
+        self.0.as_mut().map(|findings| mem::take(&mut findings.corrections)).unwrap_or_default()
     }
 
     #[inline]
@@ -86,43 +87,46 @@ impl Verdict {
         }
     }
 
-    pub fn headers(&self, style: RateLimitHeaders, charges: &[Charge<'_>]) -> ResponseHeaders {
-        let mut states =
-            Vec::with_capacity(charges.iter().map(|charge| charge.limits.policy_count()).sum());
-        for (index, charge) in charges.iter().enumerate() {
-            if !charge.limits.dry_run {
-                self.add_states(index, charge, &mut states);
+    /// The headers for all but the rules in dry run.
+    pub fn headers(
+        &self,
+        style: RateLimitHeaders,
+        charges: &[Charge<'_>],
+    ) -> Option<ResponseHeaders> {
+        ResponseHeaders::new(style, |show| {
+            for (index, charge) in charges.iter().enumerate() {
+                if !charge.limits.dry_run {
+                    self.show_limits(index, charge, show);
+                }
             }
-        }
-        ResponseHeaders { style, limits: states }
+        })
     }
 
-    /// Adds the state of each limit of `charge`, which is the request's number `index`.
-    pub fn add_states(&self, index: usize, charge: &Charge<'_>, states: &mut Vec<LimitState>) {
+    /// Shows the state of each limit of `charge`, which is the request's number `index`.
+    pub fn show_limits<'a>(
+        &self,
+        index: usize,
+        charge: &'a Charge<'_>,
+        show: &mut dyn FnMut(LimitState<'a>),
+    ) {
         if charge.lacks_key {
             return;
         }
-        let first = states.len();
+        let denied = self.outcome(index).denied();
         for (store, limit) in charge.limits.stores.iter().enumerate() {
-            let mut claims = ClaimList::new();
+            let mut claims = ClaimList::default();
             limit.store.add_claims(&charge.key, charge.cost, &mut claims);
             let at = StoreIndex { charge: index, store };
             let answer = self.all_answers().find(|(answered, _)| *answered == at);
-            for (policy, listing) in limit.listings.iter().enumerate() {
-                let (listing, status) = match claims.get(policy) {
-                    Some(claim) => {
-                        (listing.under(claim.handle.policy()), Some(claim.handle.status()))
-                    }
-                    None => {
-                        let status = answer.and_then(|(_, answer)| answer.statuses.get(policy));
-                        (listing.clone(), status.copied())
-                    }
+            let remote_statuses = answer.map_or(&[][..], |(_, answer)| &answer.statuses);
+            for (place, listing) in limit.listings.iter().enumerate() {
+                let (policy, status) = match claims.0.get(place) {
+                    Some(claim) => (claim.handle.policy(), Some(claim.handle.status())),
+                    None => (listing.policy, remote_statuses.get(place).copied()),
                 };
-                states.push(LimitState { listing, status, denied: None });
+                let denied = denied.filter(|denied| denied.index() == store + place);
+                show(LimitState { listing, policy, status, denied });
             }
-        }
-        if let Some(denied) = self.outcome(index).denied() {
-            states[first + denied.index()].denied = Some(denied);
         }
     }
 }

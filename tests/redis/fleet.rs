@@ -1,7 +1,6 @@
 //! Several processes of `examples/fleet.rs` on one limit.
 
 #[path = "../http/process.rs"]
-#[allow(dead_code, reason = "signals")]
 mod process;
 
 use std::sync::LazyLock;
@@ -49,4 +48,34 @@ async fn an_instance_without_redis_answers_503_says_why_and_recovers() {
     eventually("it serves", async || instance.status("GET /") == 200).await;
     server.hang();
     assert_eq!(instance.status("GET /"), 503);
+}
+
+#[cfg(all(unix, feature = "serde"))]
+#[test]
+#[ignore = "needs a Redis server"]
+fn instances_share_the_usage_of_a_rules_file_and_keep_it_when_they_reload() {
+    let (server, folder) = (Server::start(), tempfile::tempdir().unwrap());
+    let file = folder.path().join("rules.toml");
+    let write = |limit| {
+        let rules =
+            format!("rule = [{{ name = 'api', paths = ['/api/{{id}}'], limit = '{limit}' }}]");
+        std::fs::write(&file, rules).unwrap();
+    };
+    write("3/day");
+    let arguments = ["--rules", file.to_str().unwrap(), "--redis", &server.url()];
+    let mut fleet = [(); 2].map(|()| Instance::start(&PROGRAM, &arguments).unwrap());
+    let round =
+        |fleet: &[Instance; 2]| fleet.each_ref().map(|instance| instance.status("PUT /api/7"));
+    assert_eq!([round(&fleet), round(&fleet)], [[200, 200], [200, 429]]);
+
+    for (limit, said, expected) in
+        [("9/dy", "old rules", [429, 429]), ("4/day", "reloaded", [200, 429])]
+    {
+        write(limit);
+        for instance in &mut fleet {
+            instance.signal("HUP");
+            assert!(instance.next_log_line().contains(said));
+        }
+        assert_eq!(round(&fleet), expected);
+    }
 }

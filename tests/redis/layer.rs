@@ -213,3 +213,122 @@ fn a_single_limiter_takes_no_key() {
     let store = RedisStore::open("redis://127.0.0.1:1/").unwrap();
     let _ = by_user(store.limiter("all", "1/s".parse().unwrap()).build().unwrap());
 }
+
+#[cfg(feature = "serde")]
+mod rules {
+    use ratesluice::redis::RedisQuotasBuilder;
+    use ratesluice::tower::RuleSet;
+
+    use super::*;
+
+    const RULES: &str = "
+        headers = 'ietf'
+        rule = [
+            { name = 'month', key = 'header:x-user', limit = '3/month', plans = { pro = '9/month' }, members = { b = 'pro' } },
+            { name = 'burst', key = 'header:x-user', limit = 'token-bucket 1/s burst 2 and 50/min' },
+            { name = 'trial', key = 'all', limit = '1/day', dry_run = true },
+        ]";
+
+    fn on_redis(
+        store: &RedisStore,
+        options: fn(RedisQuotasBuilder) -> RedisQuotasBuilder,
+    ) -> RuleSet {
+        let store = store.clone();
+        RuleSet::on_redis(toml::from_str(RULES).unwrap(), move |rule| options(store.quotas(rule)))
+            .unwrap()
+    }
+
+    /// What `a` has used of the month, and of the minute.
+    async fn used(rig: &Rig) -> [u64; 2] {
+        let used = async |rule, plan: &str| {
+            let account = rig.store.quotas(rule).build().unwrap().key("a", &plan.parse().unwrap());
+            account.statuses().await.unwrap()[0].used()
+        };
+        [used("month", "3/month").await, used("burst", "50/min").await]
+    }
+
+    #[tokio::test]
+    #[ignore = "needs a Redis server"]
+    async fn the_shortest_period_goes_first_and_is_refunded_if_a_later_rule_refuses() {
+        let rig = Rig::frozen();
+        let app = app(RateLimitLayer::rules(on_redis(&rig.store, |quotas| quotas)));
+        assert_eq!(statuses(&app, &["a", "a"]).await, [200, 200]);
+        let before = rig.calls();
+        assert_eq!(get_as(&app, "a").await.headers()["retry-after"], "1");
+        assert_eq!(rig.calls() - before, 1, "the month was not asked");
+
+        rig.at(secs(9));
+        assert_eq!(statuses(&app, &["a", "b"]).await, [200, 200]);
+        let refusal = get_as(&app, "a").await;
+        let states = refusal.headers()["ratelimit"].to_str().unwrap();
+        assert!(states.starts_with(r#""month";r=0;t=2678391, "burst/1s";r=1;"#), "{states}");
+        eventually("the minute is refunded", async || used(&rig).await == [3, 3]).await;
+    }
+
+    #[tokio::test]
+    #[ignore = "needs a Redis server"]
+    async fn a_client_that_leaves_during_any_round_trip_pays_no_rule() {
+        let rig = Rig::frozen();
+        let app = app(RateLimitLayer::rules(on_redis(&rig.store, |quotas| quotas)));
+        assert_eq!(statuses(&app, &["b"]).await, [200]);
+        for trip in 1..=3 {
+            let before = rig.calls();
+            rig.proxy.controls().reply_delay = ms(300);
+            tokio::select! {
+                response = get_as(&app, "a") => panic!("{response:?}"),
+                () = eventually("the call is sent", async || rig.calls() >= before + trip) => {}
+            }
+            rig.proxy.controls().reply_delay = ms(0);
+            eventually("all is refunded", async || used(&rig).await == [0, 0]).await;
+        }
+    }
+
+    #[tokio::test]
+    #[ignore = "needs a Redis server"]
+    async fn a_remembered_refusal_spares_redis_the_rules_before_it() {
+        let rig = Rig::frozen();
+        let month = rig.store.quotas("month").build().unwrap();
+        month.key("a", &"3/month".parse().unwrap()).try_acquire(3).await.unwrap();
+        let app =
+            app(RateLimitLayer::rules(on_redis(&rig.store, |quotas| quotas.local_tier(secs(300)))));
+        assert_eq!(statuses(&app, &["a"]).await, [429]);
+        eventually("the minute is refunded", async || used(&rig).await == [3, 0]).await;
+        let before = rig.calls();
+        assert_eq!(statuses(&app, &["a"; 20]).await, [429; 20]);
+        assert_eq!(rig.calls(), before);
+    }
+
+    #[tokio::test]
+    #[ignore = "needs a Redis server"]
+    async fn a_reload_in_an_outage_does_not_refill_the_fallback() {
+        let mut server = Server::start();
+        server.stop();
+        let fallback =
+            |quotas: RedisQuotasBuilder| quotas.outage(Outage::Fallback("1/day".parse().unwrap()));
+        let set = on_redis(&RedisStore::open(&server.url()).unwrap(), fallback);
+        let app = app(RateLimitLayer::rules(set.clone()));
+        #[cfg(feature = "metrics")]
+        let recorder = metrics_util::debugging::DebuggingRecorder::new();
+        #[cfg(feature = "metrics")]
+        let _guard = metrics::set_default_local_recorder(&recorder);
+
+        assert_eq!(statuses(&app, &["a"]).await, [200]);
+        set.reload(toml::from_str(RULES).unwrap()).unwrap();
+        assert_eq!(statuses(&app, &["a"]).await, [429]);
+        #[cfg(feature = "metrics")]
+        {
+            let all = recorder.snapshotter().snapshot().into_vec().into_iter();
+            let failures =
+                all.filter(|(key, ..)| key.key().name() == "ratesluice_store_failures_total");
+            assert_eq!(failures.count(), 3, "one counter for each rule");
+        }
+    }
+
+    #[test]
+    fn a_plan_that_redis_cannot_hold_fails_the_reload_and_there_is_nothing_to_save() {
+        let set = on_redis(&RedisStore::open("redis://127.0.0.1:1/").unwrap(), |quotas| quotas);
+        let error = set.reload(toml::from_str(&RULES.replace("9/month", "9/1000500ns")).unwrap());
+        assert!(error.unwrap_err().to_string().starts_with("rule `month`: plan `pro`: "));
+        assert_eq!(set.save(Vec::new()).unwrap_err().kind(), std::io::ErrorKind::Unsupported);
+    }
+}

@@ -57,7 +57,7 @@ async fn a_request_pays_every_rule_or_none() {
 #[test]
 fn racing_requests_pass_no_more_than_the_tightest_rule_and_pay_the_others_alike() {
     let file = r#"rule = [{ name = "a", limit = "900/day" }, { name = "b", key = "all", limit = "500/day" }]"#;
-    let quotas = Quotas::builder().clock(&ratesluice::ManualClock::new());
+    let quotas = Quotas::builder().clock(ratesluice::ManualClock::new());
     let set = RuleSet::with_quotas(toml::from_str(file).unwrap(), quotas).unwrap();
     let client = || {
         let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
@@ -82,7 +82,7 @@ async fn a_plan_comes_from_the_caller_or_else_from_members() {
         key = "KEY"
         limit = "1/min"
         plans = { pro = "2/min", gold = "3/min" }
-        members = { acme = "pro", 42 = "gold" }"#;
+        members = { "acme " = "pro", 42 = "gold" }"#;
     let by_caller = layer(&file.replace("KEY", "caller"));
     for (caller, allowed) in [
         (Caller::new("a"), 1),
@@ -223,4 +223,23 @@ async fn a_missing_address_charges_no_rule() {
 #[should_panic = "set `client.trust` in its rules"]
 async fn an_option_that_belongs_in_the_rules_is_not_ignored() {
     let _ = layer("rule = []").trust_proxy("10.0.0.0/8".parse().unwrap());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refund_after_a_long_wait_does_not_add_to_a_burst() {
+    let layer = layer(
+        r#"rule = [
+            { name = "slow", paths = ["/slow"], limit = "1/min", max_wait = "1min" },
+            { name = "bucket", limit = "token-bucket 1/s burst 2" },
+        ]"#,
+    );
+    call(&layer, get("/slow")).await;
+    tokio::select! {
+        response = call(&layer, get("/slow")) => panic!("{response:?}"),
+        passed = async {
+            tokio::time::sleep(Duration::from_secs(10)).await;
+            passes(&layer, || get("/")).await
+        } => assert_eq!(passed, 2),
+    }
+    assert_eq!(passes(&layer, || get("/")).await, 0);
 }

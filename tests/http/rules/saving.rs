@@ -14,7 +14,7 @@ const RULES: &str = "rule = [
 
 fn on_day(day: u64) -> QuotasBuilder {
     let new_year_2030 = UNIX_EPOCH + Duration::from_secs(1_893_456_000);
-    Quotas::builder().clock(&ManualClock::at(new_year_2030 + Duration::from_secs(day * 86_400)))
+    Quotas::builder().clock(ManualClock::at(new_year_2030 + Duration::from_secs(day * 86_400)))
 }
 
 fn restore(snapshot: &[u8], day: u64) -> Result<RuleSet, RuleError> {

@@ -1,0 +1,114 @@
+//! How one limit is described to a client.
+
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use crate::policy::gcd;
+use crate::{Denied, Policy, Status};
+
+/// A limit's name and quota in the IETF fields.
+#[derive(Debug)]
+pub(super) struct Listing {
+    /// Ready to stand between quotes.
+    pub name: String,
+    /// The policy when the layer was built. A key may have another by now.
+    pub policy: Policy,
+    quota: Quota,
+}
+
+impl Listing {
+    /// A listing whose name is none of the `others`.
+    pub fn new<'a>(
+        name: &str,
+        policy: Policy,
+        others: impl Iterator<Item = &'a str> + Clone,
+    ) -> Listing {
+        // A string in a structured field is printable ASCII, with `"` and `\` escaped.
+        let escape = |byte: u8| match byte {
+            b'"' | b'\\' => format!("\\{}", char::from(byte)),
+            b' '..=b'~' => char::from(byte).to_string(),
+            _ => format!("%{byte:02X}"),
+        };
+        let name = unused_name(&String::from_iter(name.bytes().map(escape)), others);
+        Listing { name, policy, quota: Quota::of(policy) }
+    }
+}
+
+/// A client matches the two fields by name, so a name that is taken gets a number.
+pub(super) fn unused_name<'a>(name: &str, taken: impl Iterator<Item = &'a str> + Clone) -> String {
+    let numbered = (2..).map(|number| format!("{name}-{number}"));
+    let mut names = std::iter::once(name.to_owned()).chain(numbered);
+    names.find(|name| taken.clone().all(|taken| taken != name)).expect("the numbers do not end")
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Quota {
+    pub count: u64,
+    /// A zero rate has none.
+    pub window_seconds: Option<u64>,
+}
+
+impl Quota {
+    /// The window is in whole seconds. It is the shortest in which the rate yields a whole number
+    /// that covers the limit, so that the count over the window is exactly the rate.
+    fn of(policy: Policy) -> Quota {
+        let (rate, limit) = (policy.rate(), policy.limit());
+        if rate.count() == 0 {
+            return Quota { count: limit, window_seconds: None };
+        }
+        let count = u128::from(rate.count()) * Duration::from_secs(1).as_nanos();
+        let common = gcd(count, rate.period().as_nanos());
+        let (count, seconds) = (count / common, rate.period().as_nanos() / common);
+        let times = u128::from(limit).div_ceil(count).max(1);
+        let [count, seconds] =
+            [count, seconds].map(|n| u64::try_from(n * times).unwrap_or(u64::MAX));
+        Quota { count, window_seconds: Some(seconds) }
+    }
+}
+
+/// One limit, as it stands for one request.
+#[derive(Clone, Copy)]
+pub(super) struct LimitState<'a> {
+    pub listing: &'a Listing,
+    pub policy: Policy,
+    /// Unknown for a remote limit that was not asked, or did not answer.
+    pub status: Option<Status>,
+    /// Set if this is the limit that refused.
+    pub denied: Option<Denied>,
+}
+
+impl<'a> LimitState<'a> {
+    pub fn quota(&self) -> Quota {
+        if self.policy == self.listing.policy { self.listing.quota } else { Quota::of(self.policy) }
+    }
+
+    /// Keeps in `tightest` the limit that refused, or else the one that a client will meet first.
+    pub fn keep_tighter(self, tightest: &mut Option<LimitState<'a>>) {
+        let slack = |limit: &LimitState<'_>| {
+            let left =
+                limit.status.map(|status| (status.remaining(), Reverse(status.reset_after())));
+            (limit.denied.is_none(), left.is_none(), left)
+        };
+        if tightest.as_ref().is_none_or(|tightest| slack(&self) < slack(tightest)) {
+            *tightest = Some(self);
+        }
+    }
+
+    /// The draft wants a refusal's reset no later than its `Retry-After`.
+    pub fn reset_seconds(&self) -> Option<u64> {
+        let reset = self.status.map(|status| status.reset_after());
+        let reset = reset.filter(|&reset| reset < Duration::MAX).map(whole_seconds);
+        self.denied.and_then(retry_seconds).or(reset)
+    }
+}
+
+/// While others are queued the wait is a lower bound, and 0 would invite a busy loop.
+pub(super) fn retry_seconds(denied: Denied) -> Option<u64> {
+    Some(whole_seconds(denied.retry_after()?).max(1))
+}
+
+/// Rounds up, so that a client who waits as told is not refused again.
+fn whole_seconds(duration: Duration) -> u64 {
+    let fraction = u64::from(duration.subsec_nanos() > 0);
+    duration.as_secs().saturating_add(fraction)
+}
