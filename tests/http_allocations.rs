@@ -9,7 +9,7 @@ use std::time::Duration;
 use axum::extract::ConnectInfo;
 use futures_util::FutureExt;
 use http::{HeaderName, Request, Response};
-use ratesluice::tower::RateLimitLayer;
+use ratesluice::tower::{RateLimitLayer, RuleConfig, RuleEntry, RuleSet};
 use ratesluice::{Keyed, Limiter, Policy};
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
 use tower::{Layer, ServiceExt, service_fn};
@@ -40,7 +40,12 @@ fn allocations(layer: &RateLimitLayer) -> usize {
 fn an_admitted_request_allocates_only_if_it_can_be_settled() {
     let policy: Policy = "100/min".parse().unwrap();
     let per_client = || RateLimitLayer::new(Keyed::<IpAddr>::new(policy));
+    let mut config = RuleConfig::default();
+    config.rules = vec![RuleEntry::new("a", "100/min"), RuleEntry::new("b", "100/h and 1k/month")];
+    config.rules[1].paths = Some(vec!["/".into()]);
+    config.rules[1].key = Some("header:x-api-key".into());
     let layers = [
+        RateLimitLayer::rules(RuleSet::new(config).unwrap()),
         RateLimitLayer::new(Limiter::new(policy)),
         per_client(),
         per_client().trust_proxy("10.0.0.0/8".parse().unwrap()),
