@@ -68,7 +68,7 @@ impl LayerOptions {
         LayerOptions { rules, find_peer: None, exempt: None, hook: None, settleable: false }
     }
 
-    #[inline(always)]
+    #[inline(never)]
     pub fn admit<ReqBody, B>(
         &self,
         request: &Request<ReqBody>,

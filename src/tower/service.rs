@@ -25,6 +25,22 @@ impl<S, R> RateLimit<S, R> {
         RateLimit { inner, layer: Arc::new((options, responder)) }
     }
 
+    /// Apart from `call`, since a function that borrows the request must copy it to pass it on.
+    #[inline]
+    fn attempt<ReqBody, ResBody>(
+        &mut self,
+        request: Request<ReqBody>,
+    ) -> RateLimitFuture<S, ReqBody, R>
+    where
+        S: Service<Request<ReqBody>, Response = Response<ResBody>> + Clone,
+        R: Respond<ResBody>,
+    {
+        if self.layer.0.attempt(&request).is_some() {
+            return RateLimitFuture::serving(self.inner.call(request));
+        }
+        self.admit(request)
+    }
+
     #[inline(never)]
     fn admit<ReqBody, ResBody>(
         &mut self,
@@ -58,10 +74,11 @@ where
 
     #[inline]
     fn call(&mut self, request: Request<ReqBody>) -> Self::Future {
-        if self.layer.0.attempt(&request).is_some() {
-            return RateLimitFuture::serving(self.inner.call(request));
+        if self.layer.0.plain_rule().is_some() {
+            self.attempt(request)
+        } else {
+            self.admit(request)
         }
-        self.admit(request)
     }
 }
 
