@@ -69,7 +69,7 @@ impl AddressResolver {
         client.network(self.ipv6_prefix)
     }
 
-    #[inline(always)]
+    #[inline]
     fn is_proxy(&self, ip: PackedIp) -> bool {
         !self.proxies.is_empty() && self.proxies.iter().any(|proxy| proxy.contains(ip))
     }

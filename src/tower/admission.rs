@@ -29,7 +29,7 @@ pub(super) struct Wanted {
 
 /// Decides all that needs no wait. If a group is left undecided, it gives that group's first charge,
 /// for [`finish`].
-#[inline(always)]
+#[inline]
 pub(super) fn begin(
     charges: &[Charge<'_>],
     wanted: Wanted,
@@ -61,7 +61,7 @@ pub(super) async fn finish(charges: &[Charge<'_>], first: usize, verdict: &mut V
 }
 
 /// The charges come with those in dry run last.
-#[inline(always)]
+#[inline]
 fn groups<'a>(charges: &'a [Charge<'a>], mut start: usize) -> impl Iterator<Item = RuleGroup<'a>> {
     std::iter::from_fn(move || {
         let rest = charges.get(start + 1..)?;
@@ -84,7 +84,7 @@ struct Step<'a> {
 }
 
 impl<'a> RuleGroup<'a> {
-    #[inline(always)]
+    #[inline]
     fn is_dry_run(&self) -> bool {
         self.charges[self.range.start].limits.dry_run
     }
@@ -103,7 +103,7 @@ impl<'a> RuleGroup<'a> {
     }
 
     /// Whether the group passes, if that can be told with no wait.
-    #[inline(always)]
+    #[inline]
     fn attempt(&self, wanted: Wanted, verdict: &mut Verdict) -> Option<bool> {
         let charges = &self.charges[self.range.clone()];
         let granted = match charges {

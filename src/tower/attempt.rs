@@ -14,7 +14,7 @@ use crate::algorithm;
 
 impl LayerOptions {
     /// The layer's rule, if passing a request means no more than to charge 1 to one store.
-    #[inline(always)]
+    #[inline]
     pub(super) fn plain_rule(&self) -> Option<(&LayerRule, &AddressResolver)> {
         let LayerOptions {
             rules: LayerRules::One { rule, settings, .. },

@@ -40,7 +40,7 @@ pub struct Decision<'a> {
 }
 
 impl<'a> Decision<'a> {
-    #[inline(always)]
+    #[inline]
     pub(super) fn new(
         request: &'a RequestHead<'a>,
         charges: &'a [Charge<'a>],

@@ -69,7 +69,7 @@ impl ClientHeader {
 
     /// Shows `visit` the entries from the right, across all the header's lines, until it breaks. One that
     /// is no address is `None`.
-    #[inline(always)]
+    #[inline]
     pub fn visit<T>(
         &self,
         headers: &HeaderMap,
@@ -107,7 +107,7 @@ fn forwarded_for(element: &[u8]) -> Option<&[u8]> {
 }
 
 /// Reads `192.0.2.1` or `2001:db8::1`, with or without a port, brackets or a zone.
-#[inline(always)]
+#[inline]
 fn parse_node(node: &[u8]) -> Option<PackedIp> {
     let node = str::from_utf8(node).ok()?;
     Some(match node.parse::<Ipv4Addr>() {

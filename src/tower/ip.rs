@@ -20,14 +20,14 @@ pub(super) struct PackedIp {
 }
 
 impl From<Ipv4Addr> for PackedIp {
-    #[inline(always)]
+    #[inline]
     fn from(address: Ipv4Addr) -> PackedIp {
         PackedIp { bits: MAPPED_IPV4 | u128::from(address.to_bits()), is_ipv4: true }
     }
 }
 
 impl From<IpAddr> for PackedIp {
-    #[inline(always)]
+    #[inline]
     fn from(address: IpAddr) -> PackedIp {
         match address {
             IpAddr::V4(address) => address.into(),
@@ -37,7 +37,7 @@ impl From<IpAddr> for PackedIp {
 }
 
 impl From<&SocketAddr> for PackedIp {
-    #[inline(always)]
+    #[inline]
     fn from(address: &SocketAddr) -> PackedIp {
         match address {
             SocketAddr::V4(address) => (*address.ip()).into(),
@@ -58,7 +58,7 @@ impl Hash for PackedIp {
 }
 
 impl PackedIp {
-    #[inline(always)]
+    #[inline]
     pub fn to_ip(self) -> IpAddr {
         if self.is_ipv4 {
             self.last_32_bits().into()
@@ -68,7 +68,7 @@ impl PackedIp {
     }
 
     /// A mapped or NAT64 address as the IPv4 address that it stands for.
-    #[inline(always)]
+    #[inline]
     pub fn canonical(self) -> PackedIp {
         match self.bits & mask(96) {
             MAPPED_IPV4 | NAT64 => self.last_32_bits().into(),
@@ -77,7 +77,7 @@ impl PackedIp {
     }
 
     /// Cuts an IPv6 address to its prefix, since one host can pick any address within that.
-    #[inline(always)]
+    #[inline]
     pub fn network(self, ipv6_prefix: u8) -> PackedIp {
         let ip = self.canonical();
         let is_one_host = ip.is_ipv4 || ip.bits & mask(48) == LOCAL_NAT64;
@@ -85,7 +85,7 @@ impl PackedIp {
     }
 
     /// Whether it cannot be reached from the internet, as is usual for a proxy's side of a server.
-    #[inline(always)]
+    #[inline]
     pub fn is_private(self) -> bool {
         if self.canonical().is_ipv4 {
             let ip = self.last_32_bits();
@@ -97,7 +97,7 @@ impl PackedIp {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn last_32_bits(self) -> Ipv4Addr {
         Ipv4Addr::from_bits(self.bits as u32)
     }

@@ -92,7 +92,7 @@ impl KeyTable {
     }
 
     /// [`key`](Self::key), for a table of addresses. It is hashed while it is still in a register.
-    #[inline(always)]
+    #[inline]
     pub(super) fn address(&self, address: PackedIp) -> Key<'_> {
         self.hashed(&address)
     }
@@ -108,7 +108,7 @@ impl KeyTable {
                 && handle.peek(1).is_err_and(|why| is_paused(why.reason()))
     }
 
-    #[inline(always)]
+    #[inline]
     fn hashed<Q: Hash + ?Sized>(&self, key: &Q) -> Key<'_> {
         self.keyed.key(&Hashed(key))
     }

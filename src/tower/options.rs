@@ -120,7 +120,7 @@ impl LayerOptions {
         self.conclude(&self.head(request, &settings), &settings, &charges, &mut verdict, responder)
     }
 
-    #[inline(always)]
+    #[inline]
     fn head<'a, B>(
         &'a self,
         request: &'a Request<B>,
@@ -129,7 +129,7 @@ impl LayerOptions {
         RequestHead::new(request, &settings.resolver, self.find_peer.as_deref())
     }
 
-    #[inline(always)]
+    #[inline]
     fn is_exempt(&self, request: &RequestHead<'_>) -> bool {
         self.exempt.as_ref().is_some_and(|exempt| exempt(*request))
     }
@@ -145,7 +145,7 @@ impl LayerOptions {
         self.additions(None, &[], &mut Verdict::default())
     }
 
-    #[inline(always)]
+    #[inline]
     fn decide<B>(
         &self,
         request: &RequestHead<'_>,
@@ -164,7 +164,7 @@ impl LayerOptions {
     }
 
     /// Announces the decisions, and builds the response if the request is refused.
-    #[inline(always)]
+    #[inline]
     fn conclude<B>(
         &self,
         request: &RequestHead<'_>,
@@ -212,7 +212,7 @@ impl LayerOptions {
         (headers.is_some() || grant.is_some()).then(|| Box::new(Detour::Add { grant, headers }))
     }
 
-    #[inline(always)]
+    #[inline]
     fn announce(&self, decision: &Decision<'_>) {
         report(decision);
         if let Some(hook) = &self.hook {

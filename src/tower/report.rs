@@ -3,7 +3,7 @@
 use super::answer::NO_ADDRESS;
 use super::{Decision, Outcome};
 
-#[inline(always)]
+#[inline]
 pub(super) fn report(decision: &Decision<'_>) {
     if !matches!(decision.outcome(), Outcome::Admitted | Outcome::Exempt) {
         trace_refusal(decision);

@@ -68,7 +68,7 @@ impl<'a> RequestHead<'a> {
         Some(self.resolver.client(self.peer(), self.headers, false)?.canonical().to_ip())
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn peer(self) -> Option<PackedIp> {
         match self.find_peer {
             Some(find_peer) => find_peer(self.extensions).map(PackedIp::from),

@@ -51,7 +51,7 @@ impl LayerRule {
 
     /// A charge of nothing, for [`fill`](Self::fill) to complete where it lies. To move a key that was
     /// just written stalls the processor for as long as a decision takes.
-    #[inline(always)]
+    #[inline]
     pub fn blank_charge(&self) -> Charge<'_> {
         Charge {
             limits: Cow::Borrowed(&self.limits),
@@ -61,7 +61,7 @@ impl LayerRule {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn fill<'a>(&'a self, charge: &mut Charge<'a>, request: &RequestHead<'a>) {
         charge.cost = self.cost.as_ref().map_or(1, |cost| cost(*request));
         self.fill_key(charge, request);
@@ -70,7 +70,7 @@ impl LayerRule {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn fill_key<'a>(&self, charge: &mut Charge<'a>, request: &RequestHead<'a>) {
         let key = match &self.key {
             KeySource::Address => None,

@@ -52,7 +52,7 @@ impl Store {
     }
 
     /// Charges `cost` now, unless another machine must be asked: for its consent, or for a status.
-    #[inline(always)]
+    #[inline]
     pub(super) fn try_acquire(
         &self,
         key: &RequestKey<'_>,
