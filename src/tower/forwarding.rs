@@ -10,8 +10,8 @@ use std::ops::ControlFlow;
 use http::header::FORWARDED;
 use http::{HeaderMap, HeaderName};
 
+use super::field::{only_value, split_from_right};
 use super::ip::PackedIp;
-use super::key::only_value;
 
 const X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 
@@ -69,7 +69,7 @@ impl ClientHeader {
 
     /// Shows `visit` the entries from the right, across all the header's lines, until it breaks. One that
     /// is no address is `None`.
-    #[inline(always)]
+    #[inline]
     pub fn visit<T>(
         &self,
         headers: &HeaderMap,
@@ -93,21 +93,6 @@ impl ClientHeader {
     }
 }
 
-/// Splits at each `separator` that is outside quotes, and trims the parts.
-#[inline]
-fn split_from_right(text: &[u8], separator: u8) -> impl Iterator<Item = &[u8]> {
-    let (mut at, mut is_quoted) = (text.len(), false);
-    let parts = text.rsplit(move |&byte| {
-        at -= 1;
-        if byte == b'"' {
-            let backslashes = text[..at].iter().rev().take_while(|&&byte| byte == b'\\').count();
-            is_quoted ^= backslashes % 2 == 0;
-        }
-        byte == separator && !is_quoted
-    });
-    parts.map(<[u8]>::trim_ascii)
-}
-
 /// The value of an element's `for` parameter, without its quotes.
 fn forwarded_for(element: &[u8]) -> Option<&[u8]> {
     const FOR: &[u8] = b"for=";
@@ -122,7 +107,7 @@ fn forwarded_for(element: &[u8]) -> Option<&[u8]> {
 }
 
 /// Reads `192.0.2.1` or `2001:db8::1`, with or without a port, brackets or a zone.
-#[inline(always)]
+#[inline]
 fn parse_node(node: &[u8]) -> Option<PackedIp> {
     let node = str::from_utf8(node).ok()?;
     Some(match node.parse::<Ipv4Addr>() {

@@ -68,7 +68,7 @@ impl LayerOptions {
         LayerOptions { rules, find_peer: None, exempt: None, hook: None, settleable: false }
     }
 
-    #[inline(always)]
+    #[inline(never)]
     pub fn admit<ReqBody, B>(
         &self,
         request: &Request<ReqBody>,
@@ -120,7 +120,7 @@ impl LayerOptions {
         self.conclude(&self.head(request, &settings), &settings, &charges, &mut verdict, responder)
     }
 
-    #[inline(always)]
+    #[inline]
     fn head<'a, B>(
         &'a self,
         request: &'a Request<B>,
@@ -129,7 +129,7 @@ impl LayerOptions {
         RequestHead::new(request, &settings.resolver, self.find_peer.as_deref())
     }
 
-    #[inline(always)]
+    #[inline]
     fn is_exempt(&self, request: &RequestHead<'_>) -> bool {
         self.exempt.as_ref().is_some_and(|exempt| exempt(*request))
     }
@@ -145,7 +145,7 @@ impl LayerOptions {
         self.additions(None, &[], &mut Verdict::default())
     }
 
-    #[inline(always)]
+    #[inline]
     fn decide<B>(
         &self,
         request: &RequestHead<'_>,
@@ -153,7 +153,7 @@ impl LayerOptions {
         charges: &[Charge<'_>],
         responder: &impl Respond<B>,
     ) -> NextStep<Response<B>> {
-        let wanted = Wanted { statuses: settings.headers.is_some(), settles: self.settleable };
+        let wanted = Wanted { statuses: settings.headers.is_some(), corrections: self.settleable };
         let mut verdict = Verdict::default();
         match admission::begin(charges, wanted, &mut verdict) {
             None => self.conclude(request, settings, charges, &mut verdict, responder),
@@ -164,7 +164,7 @@ impl LayerOptions {
     }
 
     /// Announces the decisions, and builds the response if the request is refused.
-    #[inline(always)]
+    #[inline]
     fn conclude<B>(
         &self,
         request: &RequestHead<'_>,
@@ -194,8 +194,8 @@ impl LayerOptions {
     ) -> NextStep<Response<B>> {
         self.announce(decision);
         let mut standard = standard_response(decision.request(), decision.outcome());
-        if let Some(style) = style {
-            decision.verdict.headers(style, charges).write(standard.headers_mut());
+        if let Some(headers) = style.and_then(|style| decision.verdict.headers(style, charges)) {
+            headers.write(standard.headers_mut());
         }
         Some(Box::new(Detour::Refuse(responder.respond(decision, standard))))
     }
@@ -207,12 +207,12 @@ impl LayerOptions {
         charges: &[Charge<'_>],
         verdict: &mut Verdict,
     ) -> NextStep<T> {
-        let headers = style.map(|style| Box::new(verdict.headers(style, charges)));
-        let grant = self.settleable.then(|| RequestGrant::new(verdict.take_settles()));
+        let headers = style.and_then(|style| verdict.headers(style, charges)).map(Box::new);
+        let grant = self.settleable.then(|| RequestGrant::new(verdict.take_corrections()));
         (headers.is_some() || grant.is_some()).then(|| Box::new(Detour::Add { grant, headers }))
     }
 
-    #[inline(always)]
+    #[inline]
     fn announce(&self, decision: &Decision<'_>) {
         report(decision);
         if let Some(hook) = &self.hook {
