@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use anyhow::Result;
-use ratesluice::{Policy, Rate};
+use ratesluice::{Plan, Policy, Rate};
 
 use crate::output::{self, Outputs};
 use crate::report::Report;
@@ -12,9 +12,9 @@ use crate::traffic::{Pattern, Traffic};
 
 #[derive(Debug, clap::Args)]
 pub struct Compare {
-    /// A policy to show, such as "fixed-window 50/s"; repeat it for more [default: the textbook's]
+    /// A policy or a plan to show, such as "50/s and 1000/min"; repeat it for more [default: the textbook's]
     #[arg(short, long = "policy", value_name = "TEXT")]
-    policies: Vec<Policy>,
+    plans: Vec<Plan>,
 
     #[command(flatten)]
     outputs: Outputs,
@@ -25,22 +25,22 @@ pub struct Compare {
 
 impl Compare {
     pub fn run(mut self, out: &mut dyn Write) -> Result<()> {
-        if self.policies.is_empty() {
-            self.policies = textbook(self.traffic.pattern);
+        if self.plans.is_empty() {
+            self.plans = textbook(self.traffic.pattern).map(Plan::from).into();
         }
-        let (trace, title) = self.traffic.generate(self.policies[0])?;
+        let (trace, title) = self.traffic.generate(self.plans[0].policies()[0])?;
         let until = match self.traffic.pattern {
             // Both windows, to show how each algorithm forgets.
             Pattern::Boundary => trace.end() * 2,
             _ => 0,
         };
-        let chart = Chart::record(&trace, &self.policies, until, timeline::terminal::BINS);
+        let chart = Chart::record(&trace, &self.plans, until, timeline::terminal::BINS);
         if let Some(path) = &self.outputs.svg {
             timeline::svg::save(path, &title, &chart)?;
         }
         if self.outputs.json {
-            for &policy in &self.policies {
-                output::json_line(out, &Report::new(&trace, policy))?;
+            for plan in &self.plans {
+                output::json_line(out, &Report::new(&trace, plan))?;
             }
         } else {
             timeline::terminal::print(out, &title, &chart)?;
@@ -50,15 +50,15 @@ impl Compare {
 }
 
 /// The boundary trick is about windows; other traffic is about the three classic algorithms.
-fn textbook(pattern: Pattern) -> Vec<Policy> {
+fn textbook(pattern: Pattern) -> [Policy; 3] {
     let rate = Rate::per_second(50);
     match pattern {
-        Pattern::Boundary => vec![
+        Pattern::Boundary => [
             Policy::fixed_window(rate),
             Policy::weighted_window(rate),
             Policy::sliding_window(rate),
         ],
-        _ => vec![
+        _ => [
             Policy::token_bucket(rate, 20),
             Policy::leaky_bucket(rate, 20),
             Policy::sliding_window(rate),

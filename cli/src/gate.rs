@@ -1,42 +1,97 @@
-//! One of the library's limiters on a manual clock.
+//! The library's limiters on a manual clock, one for each policy of a plan.
 
+use std::rc::Rc;
 use std::time::Duration;
 
-use ratesluice::{Algorithm, Limiter, ManualClock, Policy};
+use ratesluice::{Algorithm, Limiter, ManualClock, Plan, Policy, Reason};
 
+use crate::calendar::Start;
+use crate::input::unit::nanos_in;
 use crate::trace::{Request, Trace};
 
-/// Answers requests that come in order of time.
+/// The nanoseconds that a request waits for its turn, or the policies that refuse it.
+pub type Answer = Result<u64, Refusers>;
+
+/// A bit for each policy of a plan, which has at most eight.
+#[derive(Clone, Copy, Debug)]
+pub struct Refusers(u8);
+
+impl Refusers {
+    /// Whether the policy at this place in the plan is one of them.
+    pub fn has(self, index: usize) -> bool {
+        self.0 >> index & 1 == 1
+    }
+}
+
+/// Answers requests that come in order of time. Each passes every policy, or is charged to none.
+///
+/// The library's `Quotas` would do that too, but it cannot reserve a turn in a leaky bucket.
 pub struct Gate {
-    policy: Policy,
-    limiter: Limiter,
+    limits: Vec<Limit>,
     clock: ManualClock,
-    now: u64,
 }
 
 impl Gate {
-    /// A new limiter at the clock's zero. The policy must be valid.
-    pub fn new(policy: Policy) -> Gate {
-        let clock = ManualClock::new();
-        let limiter = Limiter::builder(policy).clock(&clock).build();
-        let limiter = limiter.expect("policies are validated when they are parsed or proposed");
-        Gate { policy, limiter, clock, now: 0 }
+    /// New limiters, at the clock's zero.
+    pub fn new(plan: &Plan, start: Start) -> Gate {
+        let clock = start.clock();
+        let limit = |&policy| {
+            let limiter = Limiter::builder(policy).clock(&clock).build();
+            Limit { policy, limiter: limiter.expect("a plan's policies are valid") }
+        };
+        Gate { limits: plan.policies().iter().map(limit).collect(), clock }
     }
 
-    /// The nanoseconds that a request waits for its turn, or `None` if it is refused.
-    pub fn offer(&mut self, request: Request) -> Option<u64> {
-        self.advance_to(request.at);
-        if queues(self.policy) {
-            let reservation = self.limiter.reserve(request.cost, Duration::MAX).ok()?;
-            Some(nanos(reservation.delay()))
-        } else {
-            self.limiter.try_acquire(request.cost).ok().map(|_| 0)
+    pub fn offer(&self, Request { at, cost }: Request) -> Answer {
+        self.clock.advance_to(Duration::from_nanos(at));
+        if let [only] = &self.limits[..] {
+            return only.charge(cost).ok_or(Refusers(1));
+        }
+        self.check(cost)?;
+        let delays = self.limits.iter().map(|limit| limit.charge(cost).expect("it had room"));
+        Ok(delays.fold(0, u64::max))
+    }
+
+    /// For each policy, how much of its limit is in use at a time.
+    pub fn used_at(&self, at: u64) -> impl Iterator<Item = f64> {
+        self.clock.advance_to(Duration::from_nanos(at));
+        self.limits.iter().map(Limit::used)
+    }
+
+    fn check(&self, cost: u64) -> Result<(), Refusers> {
+        let bit = |(index, limit): (usize, &Limit)| u8::from(!limit.has_room(cost)) << index;
+        match self.limits.iter().enumerate().map(bit).sum() {
+            0 => Ok(()),
+            bits => Err(Refusers(bits)),
+        }
+    }
+}
+
+struct Limit {
+    policy: Policy,
+    limiter: Limiter,
+}
+
+impl Limit {
+    fn has_room(&self, cost: u64) -> bool {
+        match self.limiter.peek(cost) {
+            Ok(()) => true,
+            // A leaky bucket with no room says `QueueFull`.
+            Err(denied) => queues(self.policy) && denied.reason() == Reason::RateExceeded,
         }
     }
 
-    /// How much of the limit is in use at a time: tokens spent, cost queued, or cost in the window.
-    pub fn used_at(&mut self, at: u64) -> f64 {
-        self.advance_to(at);
+    /// The nanoseconds until the cost's turn, or `None` if it is refused.
+    fn charge(&self, cost: u64) -> Option<u64> {
+        if queues(self.policy) {
+            Some(nanos_in(self.limiter.reserve(cost, Duration::MAX).ok()?.delay()))
+        } else {
+            self.limiter.try_acquire(cost).ok().map(|_| 0)
+        }
+    }
+
+    /// Tokens spent, cost queued, or cost in the window.
+    fn used(&self) -> f64 {
         let status = self.limiter.status();
         if queues(self.policy) {
             let rate = self.policy.rate();
@@ -45,25 +100,18 @@ impl Gate {
             (status.limit() - status.remaining()) as f64
         }
     }
-
-    fn advance_to(&mut self, at: u64) {
-        if at > self.now {
-            self.clock.advance(Duration::from_nanos(at - self.now));
-            self.now = at;
-        }
-    }
 }
 
 /// What [`Gate::offer`] answers to each request of a trace, with a new gate for each key.
-pub fn answers(trace: &Trace, policy: Policy) -> impl Iterator<Item = Option<u64>> {
-    let unused = Gate::new(policy).limiter;
+pub fn answers(trace: &Trace, plan: &Plan) -> impl Iterator<Item = Answer> {
+    let unused = Rc::new(Gate::new(plan, trace.start));
     trace.groups().flat_map(move |group| {
         // Making a limiter takes longer than reading a row, and a lone request needs no record.
-        let mut gate = (group.len() > 1).then(|| Gate::new(policy));
+        let gate = (group.len() > 1).then(|| Gate::new(plan, trace.start));
         let unused = unused.clone();
-        trace.requests()[group].iter().map(move |&request| match &mut gate {
+        trace.requests()[group].iter().map(move |&request| match &gate {
             Some(gate) => gate.offer(request),
-            None => unused.peek(request.cost).ok().map(|()| 0),
+            None => unused.check(request.cost).map(|()| 0),
         })
     })
 }
@@ -71,9 +119,4 @@ pub fn answers(trace: &Trace, policy: Policy) -> impl Iterator<Item = Option<u64
 /// Whether the policy makes requests wait, where the others only grant or refuse.
 pub fn queues(policy: Policy) -> bool {
     policy.algorithm() == Algorithm::LeakyBucket
-}
-
-/// A duration in nanoseconds, up to 584 years.
-pub fn nanos(duration: Duration) -> u64 {
-    duration.as_nanos().try_into().unwrap_or(u64::MAX)
 }

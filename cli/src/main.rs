@@ -1,9 +1,11 @@
 //! The `ratesluice` command. It runs the library's own limiters on a manual clock.
 
+mod calendar;
 mod compare;
 mod gate;
 mod input;
 mod output;
+mod peak;
 mod progress;
 mod replay;
 mod report;

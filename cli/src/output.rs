@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use indicatif::HumanCount;
+use ratesluice::Plan;
 use tabwriter::TabWriter;
 
 use crate::trace::Trace;
@@ -31,11 +32,16 @@ pub fn json_line(out: &mut dyn Write, value: &impl serde::Serialize) -> io::Resu
 
 /// Aligns rows whose cells are separated by tabs.
 pub fn table(out: &mut dyn Write, rows: impl IntoIterator<Item = String>) -> io::Result<()> {
-    let mut table = TabWriter::new(out).padding(3);
+    let mut aligned = Vec::new();
+    let mut table = TabWriter::new(&mut aligned).padding(3);
     for row in rows {
         writeln!(table, "{row}")?;
     }
-    table.flush()
+    table.flush()?;
+    // Empty cells at the end of a row leave only padding.
+    String::from_utf8_lossy(&aligned)
+        .lines()
+        .try_for_each(|row| writeln!(out, "{}", row.trim_end()))
 }
 
 /// `8,819 requests over 57.3 min`, with the cost and the keys if the trace has them.
@@ -52,10 +58,13 @@ pub fn summary(trace: &Trace) -> String {
     summary
 }
 
-/// The summary and the rows left out, as a paragraph.
-pub fn print_summary(out: &mut dyn Write, trace: &Trace) -> io::Result<()> {
+/// The summary, the rows left out and where the plans' fixed windows lie, as a paragraph.
+pub fn print_summary(out: &mut dyn Write, trace: &Trace, plans: &[Plan]) -> io::Result<()> {
     writeln!(out, "{}", summary(trace))?;
     trace.left_out.print(out)?;
+    if let Some(note) = trace.start.note(plans) {
+        writeln!(out, "{note}")?;
+    }
     writeln!(out)
 }
 

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use ratesluice::Policy;
+use ratesluice::Plan;
 
 use crate::input::Input;
 use crate::output::{self, Outputs, count, duration, percent};
@@ -17,9 +17,9 @@ const SVG_BINS: u64 = 200;
 
 #[derive(Debug, clap::Args)]
 pub struct Replay {
-    /// A policy to try, such as "token-bucket 200/min burst 40"; repeat it for more
+    /// A policy or a plan to try, such as "token-bucket 5/s burst 40 and 100k/month"; repeat it for more
     #[arg(short, long = "policy", value_name = "TEXT", required = true)]
-    policies: Vec<Policy>,
+    plans: Vec<Plan>,
 
     #[command(flatten)]
     outputs: Outputs,
@@ -34,15 +34,16 @@ pub struct Replay {
 impl Replay {
     pub fn run(self, out: &mut dyn Write) -> Result<()> {
         let mut trace = self.read()?;
+        trace.start.check(&self.plans)?;
         if let Some(path) = &self.outputs.svg {
             self.input.refuse_to_overwrite(path)?;
-            let chart = timeline::Chart::record(&trace, &self.policies, 0, SVG_BINS);
+            let chart = timeline::Chart::record(&trace, &self.plans, 0, SVG_BINS);
             timeline::svg::save(path, &output::summary(&trace), &chart)?;
         }
-        let reports = self.policies.iter().map(|&policy| Report::new(&trace, policy));
+        let reports = self.plans.iter().map(|plan| Report::new(&trace, plan));
         let mut reports: Vec<Report> = reports.collect();
         if !self.outputs.json {
-            output::print_summary(out, &trace)?;
+            output::print_summary(out, &trace, &self.plans)?;
         }
         let mut if_spread = Vec::new();
         if trace.has_clumps() {
@@ -78,26 +79,38 @@ fn print_figures(out: &mut dyn Write, reports: &[Report]) -> io::Result<()> {
         "policy\tgranted\trefused{}\tpeak/period\tdelay p50\tp99",
         cost_cell("cost granted")
     );
-    let rows = reports.iter().map(|report| {
-        format!(
+    let mut rows = vec![heading];
+    for report in reports {
+        // A plan's policies each have a period, and so a row for their peak.
+        let peak = report.policies.is_empty().then(|| count(report.peak_per_period));
+        rows.push(format!(
             "{}\t{}\t{}{}\t{}\t{}\t{}",
-            report.policy,
+            report.plan,
             count(report.granted),
             percent(report.refused_share),
             cost_cell(&count(report.granted_cost)),
-            count(report.peak_per_period),
+            peak.unwrap_or_default(),
             duration(report.delay_p50_ms * 1e6),
             duration(report.delay_p99_ms * 1e6),
-        )
-    });
-    output::table(out, [heading].into_iter().chain(rows))
+        ));
+        rows.extend(report.policies.iter().map(|part| {
+            format!(
+                "  {}\t\t{}{}\t{}\t\t",
+                part.policy,
+                percent(part.refused as f64 / report.requests as f64),
+                cost_cell(""),
+                count(part.peak_per_period),
+            )
+        }));
+    }
+    output::table(out, rows)
 }
 
 fn print_keys(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     let Some(keys @ [_, ..]) = report.most_refused.as_deref() else {
         return Ok(());
     };
-    writeln!(out, "\nRefused most by {}", report.policy)?;
+    writeln!(out, "\nRefused most by {}", report.plan)?;
     let rows = keys.iter().map(|key| {
         // A key is a stranger's text: it must not reach the terminal as control codes.
         let name = if key.key.is_empty() { "(empty)" } else { &key.key }.escape_debug();

@@ -1,14 +1,14 @@
-//! What a policy did to a trace, in figures.
+//! What a policy or a plan did to a trace, in figures.
 
 use std::cmp::Reverse;
+use std::fmt::Display;
 
-use ratesluice::Policy;
+use ratesluice::{Plan, Policy};
 use serde::{Serialize, Serializer};
 
-use crate::gate;
 use crate::input::LeftOut;
-use crate::progress;
 use crate::trace::{Request, Trace};
+use crate::{gate, peak, progress};
 
 /// Stands for the delay of a refused request, so that a request's outcome takes 8 bytes.
 const REFUSED: u64 = u64::MAX;
@@ -19,8 +19,8 @@ const KEYS_NAMED: usize = 5;
 /// Serialises as a line of `--json`.
 #[derive(Debug, Serialize)]
 pub struct Report {
-    #[serde(serialize_with = "as_text")]
-    pub policy: Policy,
+    #[serde(rename = "policy", serialize_with = "as_text")]
+    pub plan: Plan,
     pub requests: usize,
     pub granted: usize,
     /// Present if the trace's times are whole seconds.
@@ -30,16 +30,33 @@ pub struct Report {
     pub refused: usize,
     pub refused_share: f64,
     pub cost: u128,
-    /// The most cost that one key was granted in any one period of the policy's rate.
+    /// That of the plan's first policy.
     pub peak_per_period: u128,
     pub delay_p50_ms: f64,
     pub delay_p99_ms: f64,
+    /// Present if the plan has a fixed window.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub on_calendar: Option<bool>,
+    /// Empty for a plan of one policy.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub policies: Vec<PolicyReport>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub keys: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub most_refused: Option<Vec<RefusedKey>>,
     #[serde(skip_serializing_if = "LeftOut::is_empty")]
     pub left_out: LeftOut,
+}
+
+/// One policy's part in what its plan did.
+#[derive(Debug, Serialize)]
+pub struct PolicyReport {
+    #[serde(serialize_with = "as_text")]
+    pub policy: Policy,
+    /// The requests that it had no room for, whatever the others had.
+    pub refused: usize,
+    /// The most cost that one key was granted in one of its periods.
+    pub peak_per_period: u128,
 }
 
 #[derive(Debug, Serialize)]
@@ -50,21 +67,22 @@ pub struct RefusedKey {
 }
 
 impl Report {
-    pub fn new(trace: &Trace, policy: Policy) -> Report {
+    pub fn new(trace: &Trace, plan: &Plan) -> Report {
         let requests = trace.requests();
-        let mut delays = replay(trace, policy);
+        let (mut delays, refusals) = replay(trace, plan);
 
-        let period = gate::nanos(policy.rate().period());
-        let peaks =
-            trace.groups().map(|group| peak(&requests[group.clone()], &delays[group], period));
-        let peak_per_period = peaks.max().unwrap_or(0);
-        let granted_cost = grants(requests, &delays).map(|(_, cost)| cost).sum();
+        let policies = plan.policies().iter().zip(refusals).map(|(&policy, refused)| {
+            let keys = trace.groups().map(|key| grants(&requests[key.clone()], &delays[key]));
+            PolicyReport { policy, refused, peak_per_period: peak::per_period(trace, policy, keys) }
+        });
+        let policies: Vec<PolicyReport> = policies.collect();
+        let granted_cost = grants(requests, &delays).map(|(it, _)| u128::from(it.cost)).sum();
         let most_refused = trace.keys().map(|_| most_refused(trace, &delays));
 
         delays.retain(|&delay| delay != REFUSED);
         let refused = requests.len() - delays.len();
         Report {
-            policy,
+            plan: plan.clone(),
             requests: requests.len(),
             granted: delays.len(),
             granted_if_spread: trace.in_whole_seconds.then_some(delays.len()),
@@ -72,18 +90,20 @@ impl Report {
             refused,
             refused_share: refused as f64 / requests.len() as f64,
             cost: trace.cost(),
-            peak_per_period,
+            peak_per_period: policies[0].peak_per_period,
             delay_p50_ms: percentile(&mut delays, 50) as f64 / 1e6,
             delay_p99_ms: percentile(&mut delays, 99) as f64 / 1e6,
+            on_calendar: trace.start.is_on_calendar(plan),
+            policies: if policies.len() > 1 { policies } else { Vec::new() },
             keys: trace.keys(),
             most_refused,
             left_out: trace.left_out.clone(),
         }
     }
 
-    /// Replays the policy on the trace after it was spread, notes what it grants, and returns all.
+    /// Replays the plan on the trace after it was spread, notes what it grants, and returns all.
     pub fn add_spread(&mut self, spread: &Trace) -> Report {
-        let report = Report::new(spread, self.policy);
+        let report = Report::new(spread, &self.plan);
         self.granted_if_spread = Some(report.granted);
         report
     }
@@ -95,43 +115,33 @@ impl Report {
     }
 }
 
-fn as_text<S: Serializer>(policy: &Policy, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_str(policy)
+fn as_text<S: Serializer>(value: &impl Display, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(value)
 }
 
-fn replay(trace: &Trace, policy: Policy) -> Vec<u64> {
+/// The delay of each request, and how many each policy refused.
+fn replay(trace: &Trace, plan: &Plan) -> (Vec<u64>, Vec<usize>) {
     let bar = progress::replaying(trace.requests().len());
     let mut delays = Vec::with_capacity(trace.requests().len());
-    for answer in gate::answers(trace, policy) {
+    let mut refusals = vec![0; plan.policies().len()];
+    for answer in gate::answers(trace, plan) {
+        if let Err(refusers) = answer {
+            for (index, refused) in refusals.iter_mut().enumerate() {
+                *refused += usize::from(refusers.has(index));
+            }
+        }
         delays.push(answer.unwrap_or(REFUSED));
         if delays.len().is_multiple_of(1 << 16) {
             bar.set_position(delays.len() as u64);
         }
     }
-    delays
+    (delays, refusals)
 }
 
-/// The turn and cost of each grant, in order of turn. A cost of zero would jump the queue.
-fn grants(requests: &[Request], delays: &[u64]) -> impl Iterator<Item = (u64, u128)> {
-    let outcomes = requests.iter().zip(delays);
-    outcomes
-        .filter(|&(request, &delay)| delay != REFUSED && request.cost > 0)
-        .map(|(request, delay)| (request.at + delay, request.cost.into()))
-}
-
-/// The most cost whose turns fall in any one period, wherever it starts.
-fn peak(requests: &[Request], delays: &[u64], period: u64) -> u128 {
-    let mut leaving = grants(requests, delays).peekable();
-    let (mut inside, mut most) = (0, 0);
-    for (turn, cost) in grants(requests, delays) {
-        inside += cost;
-        while let Some((_, cost)) = leaving.next_if(|&(old, _)| old.saturating_add(period) <= turn)
-        {
-            inside -= cost;
-        }
-        most = most.max(inside);
-    }
-    most
+/// The requests that were granted, each with its delay.
+fn grants(requests: &[Request], delays: &[u64]) -> impl Iterator<Item = (Request, u64)> + Clone {
+    let outcomes = requests.iter().copied().zip(delays.iter().copied());
+    outcomes.filter(|&(_, delay)| delay != REFUSED)
 }
 
 /// Ties go by name, so that the order of a file's rows does not show.

@@ -3,7 +3,8 @@
 use anyhow::{Result, ensure};
 use ratesluice::{Policy, Rate};
 
-use crate::gate::nanos;
+use crate::calendar::{self, Start};
+use crate::input::unit::nanos_in;
 use crate::output::{self, count, duration};
 use crate::trace::{MAX_SPAN, Request, Trace};
 
@@ -54,7 +55,7 @@ impl Traffic {
 
         let evenly = |index: u64| {
             let at =
-                u128::from(index) * u128::from(nanos(rate.period())) / u128::from(rate.count());
+                u128::from(index) * u128::from(nanos_in(rate.period())) / u128::from(rate.count());
             u64::try_from(at).unwrap_or(u64::MAX)
         };
         let gap = rate.period().as_nanos() as f64 / rate.count() as f64;
@@ -67,8 +68,7 @@ impl Traffic {
                 (indices.map(|index| evenly(index - index % size)).collect(), how)
             }
             Pattern::Boundary => {
-                let period = nanos(policy.rate().period());
-                let sides = [period - period / 60, period.saturating_add(period / 60)];
+                let sides = around_boundary(policy);
                 let [before, after] = sides.map(|side| output::duration(side as f64));
                 let times = indices.map(|index| sides[(2 * index / requests) as usize]);
                 (times.collect(), format!("half at {before} and half at {after}"))
@@ -84,7 +84,18 @@ impl Traffic {
             }
         };
         ensure!(times.iter().all(|&at| at <= MAX_SPAN), "that traffic would last over 100 years");
-        let trace = Trace::unkeyed(times.into_iter().map(|at| Request { at, cost: 1 }).collect());
+        let trace = Trace::made_up(times.into_iter().map(|at| Request { at, cost: 1 }).collect());
         Ok((trace, format!("{}, {how}", output::counted(requests as usize, "request"))))
     }
+}
+
+/// A sixtieth of a period before, and after, the end of one.
+fn around_boundary(policy: Policy) -> [u64; 2] {
+    let period = nanos_in(policy.rate().period());
+    let margin = period / 60;
+    // A month or an offset moves the boundary.
+    let end = calendar::is_fixed_window(&policy)
+        .then(|| Start::MadeUp.window_ends(policy).find(|&end| end >= margin));
+    let end = end.flatten().unwrap_or(period);
+    [end - margin, end.saturating_add(margin)]
 }

@@ -1,6 +1,13 @@
 //! The words that people use for units.
 
+use std::time::Duration;
+
 pub const SECOND: u64 = 1_000_000_000;
+
+/// A duration in nanoseconds, up to 584 years.
+pub fn nanos_in(duration: Duration) -> u64 {
+    duration.as_nanos().try_into().unwrap_or(u64::MAX)
+}
 
 /// The nanoseconds in a unit of time, given in lower case.
 pub fn nanos(word: &str) -> Option<u64> {

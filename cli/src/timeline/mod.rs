@@ -3,40 +3,48 @@
 pub mod svg;
 pub mod terminal;
 
-use ratesluice::{Algorithm, Policy};
+use ratesluice::{Algorithm, Plan, Policy};
 
 use crate::gate::{self, Gate};
 use crate::input::unit::SECOND;
 use crate::output::count;
 use crate::trace::Trace;
 
-/// Several policies' timelines on one axis.
+/// Several plans' timelines on one axis.
 pub struct Chart {
     /// The width of a bin, in nanoseconds.
     bin: u64,
     /// The requests that arrived in each bin.
     arrivals: Vec<f64>,
     timelines: Vec<Timeline>,
+    /// Where fixed windows lie, if there are any.
+    note: Option<String>,
 }
 
-/// One policy's counts of requests in each bin.
+/// One plan's counts of requests in each bin.
 struct Timeline {
-    policy: Policy,
+    plan: Plan,
     granted: Vec<f64>,
     refused: Vec<f64>,
-    /// The requests whose turn came, if the policy queues them.
+    /// The requests whose turn came, if the plan queues them.
     output: Option<Vec<f64>>,
-    /// The level when most of the limit was in use. Many keys have no one level.
-    level: Option<Vec<f64>>,
+    /// One for each policy; or none, since many keys have no one level.
+    levels: Vec<Level>,
+}
+
+/// A policy's level in each bin, when most of its limit was in use.
+struct Level {
+    policy: Policy,
+    values: Vec<f64>,
 }
 
 impl Chart {
-    /// Replays the trace through each policy, into at most `max_bins` bins that reach `until`.
-    pub fn record(trace: &Trace, policies: &[Policy], until: u64, max_bins: u64) -> Chart {
-        let queueing = policies.iter().filter(|&&policy| gate::queues(policy));
-        let turns = queueing.flat_map(|&policy| {
-            let outcomes = trace.requests().iter().zip(gate::answers(trace, policy));
-            outcomes.filter_map(|(request, delay)| Some(request.at + delay?))
+    /// Replays the trace through each plan, into at most `max_bins` bins that reach `until`.
+    pub fn record(trace: &Trace, plans: &[Plan], until: u64, max_bins: u64) -> Chart {
+        let queueing = plans.iter().filter(|plan| queues(plan));
+        let turns = queueing.flat_map(|plan| {
+            let outcomes = trace.requests().iter().zip(gate::answers(trace, plan));
+            outcomes.filter_map(|(request, delay)| Some(request.at + delay.ok()?))
         });
         let end = turns.fold(trace.end().max(until), u64::max);
         let bin = round_width(end / max_bins + 1);
@@ -45,9 +53,9 @@ impl Chart {
         for request in trace.requests() {
             arrivals[(request.at / bin) as usize] += 1.0;
         }
-        let record = |&policy| Timeline::record(trace, policy, bin, arrivals.len());
-        let timelines = policies.iter().map(record).collect();
-        Chart { bin, arrivals, timelines }
+        let record = |plan| Timeline::record(trace, plan, bin, arrivals.len());
+        let timelines = plans.iter().map(record).collect();
+        Chart { bin, arrivals, timelines, note: trace.start.note(plans) }
     }
 
     /// The nanoseconds that the axis covers.
@@ -63,24 +71,28 @@ impl Chart {
 }
 
 impl Timeline {
-    fn record(trace: &Trace, policy: Policy, bin: u64, bins: usize) -> Timeline {
+    fn record(trace: &Trace, plan: &Plan, bin: u64, bins: usize) -> Timeline {
         let [mut granted, mut refused, mut output] = [(); 3].map(|()| vec![0.0; bins]);
-        for (request, answer) in trace.requests().iter().zip(gate::answers(trace, policy)) {
+        for (request, answer) in trace.requests().iter().zip(gate::answers(trace, plan)) {
             let arrived = (request.at / bin) as usize;
             match answer {
-                Some(delay) => {
+                Ok(delay) => {
                     granted[arrived] += 1.0;
                     output[((request.at + delay) / bin) as usize] += 1.0;
                 }
-                None => refused[arrived] += 1.0,
+                Err(_) => refused[arrived] += 1.0,
             }
         }
         Timeline {
-            policy,
+            plan: plan.clone(),
             granted,
             refused,
-            output: gate::queues(policy).then_some(output),
-            level: trace.keys().is_none().then(|| levels(trace, policy, bin, bins)),
+            output: queues(plan).then_some(output),
+            levels: if trace.keys().is_none() {
+                levels(trace, plan, bin, bins)
+            } else {
+                Vec::new()
+            },
         }
     }
 
@@ -90,9 +102,11 @@ impl Timeline {
             [&self.granted, &self.refused].map(|bins| bins.iter().sum::<f64>());
         format!("{} granted, {} refused", count(granted as u64), count(refused as u64))
     }
+}
 
-    /// What the level measures.
-    fn level_name(&self) -> &'static str {
+impl Level {
+    /// What it measures.
+    fn name(&self) -> &'static str {
         match self.policy.algorithm() {
             Algorithm::TokenBucket => "tokens left",
             Algorithm::LeakyBucket => "queued",
@@ -101,18 +115,31 @@ impl Timeline {
     }
 }
 
-fn levels(trace: &Trace, policy: Policy, bin: u64, bins: usize) -> Vec<f64> {
-    let mut gate = Gate::new(policy);
+fn queues(plan: &Plan) -> bool {
+    plan.policies().iter().copied().any(gate::queues)
+}
+
+fn levels(trace: &Trace, plan: &Plan, bin: u64, bins: usize) -> Vec<Level> {
+    let gate = Gate::new(plan, trace.start);
+    let mut used = vec![vec![0.0_f64; bins]; plan.policies().len()];
     let mut requests = trace.requests().iter().peekable();
-    let level_in = |index| {
-        let mut used = gate.used_at(index * bin);
-        while let Some(&request) = requests.next_if(|request| request.at / bin == index) {
-            gate.offer(request);
-            used = used.max(gate.used_at(request.at));
+    for index in 0..bins {
+        let mut sample = |at| {
+            for (most, now) in used.iter_mut().zip(gate.used_at(at)) {
+                most[index] = most[index].max(now);
+            }
+        };
+        sample(index as u64 * bin);
+        while let Some(&request) = requests.next_if(|request| request.at / bin == index as u64) {
+            _ = gate.offer(request);
+            sample(request.at);
         }
-        policy.burst().map_or(used, |burst| burst as f64 - used)
+    }
+    let level = |(&policy, used): (&Policy, Vec<f64>)| {
+        let value = |used| policy.burst().map_or(used, |burst| burst as f64 - used);
+        Level { policy, values: used.into_iter().map(value).collect() }
     };
-    (0..bins as u64).map(level_in).collect()
+    plan.policies().iter().zip(used).map(level).collect()
 }
 
 /// The first round duration of at least `least` nanoseconds.

@@ -1,4 +1,4 @@
-//! A chart as a picture: for each policy, its answers on the left and its level on the right.
+//! A chart as a picture: for each plan, its answers on the left and its levels on the right.
 
 use std::fs;
 use std::path::Path;
@@ -8,12 +8,15 @@ use plotters::coord::Shift;
 use plotters::coord::types::RangedCoordf64;
 use plotters::prelude::*;
 
-use super::{Chart, Timeline};
+use super::{Chart, Level, Timeline};
 use crate::output::{duration, duration_unit, figure};
 
 const WIDTH: u32 = 960;
 const HEADER_HEIGHT: u32 = 44;
-const ROW_HEIGHT: u32 = 180;
+const LINE_HEIGHT: u32 = 26;
+const PLOT_HEIGHT: u32 = 154;
+/// How many characters of a caption fit the width.
+const LINE_LENGTH: usize = 100;
 const MARGIN: i32 = 16;
 
 // Told apart with any kind of colour vision.
@@ -28,32 +31,73 @@ type Plot<'a, 'b> = ChartContext<'a, SVGBackend<'b>, Cartesian2d<RangedCoordf64,
 
 pub fn save(path: &Path, title: &str, chart: &Chart) -> Result<()> {
     let mut svg = String::new();
-    let size = (WIDTH, HEADER_HEIGHT + ROW_HEIGHT * chart.timelines.len() as u32);
+    let rows: u32 = chart.timelines.iter().map(row_height).sum();
+    let size = (WIDTH, HEADER_HEIGHT + rows + chart.note.as_ref().map_or(0, |_| LINE_HEIGHT));
     draw(&SVGBackend::with_string(&mut svg, size).into_drawing_area(), title, chart)?;
     fs::write(path, svg).with_context(|| format!("cannot write {}", path.display()))
 }
 
 fn draw(page: &Area<'_>, title: &str, chart: &Chart) -> Result<()> {
     page.fill(&WHITE)?;
-    let (header, body) = page.split_vertically(HEADER_HEIGHT);
+    let (header, mut rest) = page.split_vertically(HEADER_HEIGHT);
     header.draw_text(title, &bold(21), (MARGIN, 14))?;
     draw_legend(&header, chart)?;
 
-    for (row, timeline) in
-        body.split_evenly((chart.timelines.len(), 1)).iter().zip(&chart.timelines)
-    {
-        let (heading, plots) = row.split_vertically(26);
-        let caption = format!("{}: {}", timeline.policy, timeline.totals());
-        heading.draw_text(&caption, &bold(17), (MARGIN, 8))?;
-        if let Some(level) = &timeline.level {
-            let (left, right) = plots.split_horizontally(WIDTH * 3 / 5);
-            draw_answers(&left, chart, timeline)?;
-            draw_level(&right, chart, timeline, level)?;
-        } else {
-            draw_answers(&plots, chart, timeline)?;
-        }
+    for timeline in &chart.timelines {
+        let row;
+        (row, rest) = rest.split_vertically(row_height(timeline));
+        draw_row(row, chart, timeline)?;
+    }
+    if let Some(note) = &chart.note {
+        rest.draw_text(note, &plain(15), (MARGIN, 4))?;
     }
     Ok(page.present()?)
+}
+
+fn row_height(timeline: &Timeline) -> u32 {
+    let plots = match timeline.levels.len() as u32 {
+        0 | 1 => PLOT_HEIGHT,
+        levels => levels * (LINE_HEIGHT + PLOT_HEIGHT),
+    };
+    caption(timeline).len() as u32 * LINE_HEIGHT + plots
+}
+
+/// In lines, since a plan's text may be long.
+fn caption(timeline: &Timeline) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for part in format!("{}: {}", timeline.plan, timeline.totals()).split_inclusive(" and ") {
+        match lines.last_mut() {
+            Some(line) if line.len() + part.len() <= LINE_LENGTH => *line += part,
+            _ => lines.push(part.into()),
+        }
+    }
+    lines
+}
+
+fn draw_row(mut area: Area<'_>, chart: &Chart, timeline: &Timeline) -> Result<()> {
+    for line in caption(timeline) {
+        area = draw_heading(&area, &line, &bold(17))?;
+    }
+    if timeline.levels.is_empty() {
+        return draw_answers(&area, chart, timeline);
+    }
+    let (left, right) = area.split_horizontally(WIDTH * 3 / 5);
+    draw_answers(&left, chart, timeline)?;
+    let areas = right.split_evenly((timeline.levels.len(), 1));
+    for (mut area, level) in areas.into_iter().zip(&timeline.levels) {
+        if timeline.levels.len() > 1 {
+            area = draw_heading(&area, &level.policy.to_string(), &plain(15))?;
+        }
+        draw_level(&area, chart, level)?;
+    }
+    Ok(())
+}
+
+/// Returns the area below it.
+fn draw_heading<'a>(area: &Area<'a>, text: &str, style: &TextStyle<'_>) -> Result<Area<'a>> {
+    let (heading, below) = area.split_vertically(LINE_HEIGHT);
+    heading.draw_text(text, style, (MARGIN, 8))?;
+    Ok(below)
 }
 
 fn draw_legend(header: &Area<'_>, chart: &Chart) -> Result<()> {
@@ -84,10 +128,10 @@ fn draw_answers(area: &Area<'_>, chart: &Chart, timeline: &Timeline) -> Result<(
     Ok(())
 }
 
-fn draw_level(area: &Area<'_>, chart: &Chart, timeline: &Timeline, level: &[f64]) -> Result<()> {
-    let top = level.iter().copied().fold(timeline.policy.limit().max(1) as f64, f64::max);
-    let series = AreaSeries::new(steps(chart, level), 0.0, LEVEL.mix(0.2)).border_style(LEVEL);
-    axes(area, chart, top, timeline.level_name())?.draw_series(series)?;
+fn draw_level(area: &Area<'_>, chart: &Chart, level: &Level) -> Result<()> {
+    let top = level.values.iter().copied().fold(level.policy.limit().max(1) as f64, f64::max);
+    let series = AreaSeries::new(steps(chart, &level.values), 0.0, LEVEL.mix(0.2));
+    axes(area, chart, top, level.name())?.draw_series(series.border_style(LEVEL))?;
     Ok(())
 }
 

@@ -19,15 +19,18 @@ pub fn print(out: &mut dyn Write, title: &str, chart: &Chart) -> io::Result<()> 
     row(out, "arrivals", &chart.arrivals, tallest, AnsiColor::BrightBlack)?;
 
     for timeline in &chart.timelines {
-        writeln!(out, "\n{BOLD}{}{BOLD:#}: {}", timeline.policy, timeline.totals())?;
+        writeln!(out, "\n{BOLD}{}{BOLD:#}: {}", timeline.plan, timeline.totals())?;
         row(out, "granted", &timeline.granted, tallest, AnsiColor::Green)?;
         row(out, "refused", &timeline.refused, tallest, AnsiColor::Red)?;
         if let Some(output) = &timeline.output {
             row(out, "output", output, tallest, AnsiColor::Cyan)?;
         }
-        if let Some(level) = &timeline.level {
-            let label = timeline.level_name().split(' ').next().unwrap_or_default();
-            row(out, label, level, timeline.policy.limit() as f64, AnsiColor::Blue)?;
+        for level in &timeline.levels {
+            if timeline.levels.len() > 1 {
+                writeln!(out, "{:9}{}:", "", level.policy)?;
+            }
+            let label = level.name().split(' ').next().unwrap_or_default();
+            row(out, label, &level.values, level.policy.limit() as f64, AnsiColor::Blue)?;
         }
     }
 
@@ -38,7 +41,8 @@ pub fn print(out: &mut dyn Write, title: &str, chart: &Chart) -> io::Result<()> 
         "A column is {}. A full block is {}, or for a level the whole limit.",
         duration(chart.bin as f64),
         counted(tallest as usize, "request"),
-    )
+    )?;
+    chart.note.iter().try_for_each(|note| writeln!(out, "{note}"))
 }
 
 fn row(

@@ -10,6 +10,7 @@ use std::ops::Range;
 use keys::KeyNames;
 pub use read::TraceColumns;
 
+use crate::calendar::Start;
 use crate::input::LeftOut;
 
 /// The 100 years, in nanoseconds, for which the library's limiters promise to stay exact.
@@ -33,6 +34,7 @@ pub struct Trace {
     /// Where each key's requests end.
     ends: Vec<u32>,
     names: Option<KeyNames>,
+    pub start: Start,
     /// The rows of its file that it does not hold.
     pub left_out: LeftOut,
     /// Whether no time in its file has a fraction of a second.
@@ -40,10 +42,17 @@ pub struct Trace {
 }
 
 impl Trace {
-    /// A trace with no keys, from requests in order of time.
-    pub fn unkeyed(requests: Vec<Request>) -> Trace {
+    /// Made-up traffic with no keys, from requests in order of time.
+    pub fn made_up(requests: Vec<Request>) -> Trace {
         let ends = vec![requests.len() as u32];
-        Trace { requests, ends, names: None, left_out: LeftOut::default(), in_whole_seconds: false }
+        Trace {
+            requests,
+            ends,
+            names: None,
+            start: Start::MadeUp,
+            left_out: LeftOut::default(),
+            in_whole_seconds: false,
+        }
     }
 
     pub fn requests(&self) -> &[Request] {

@@ -7,6 +7,7 @@ use rust_decimal::prelude::ToPrimitive;
 use super::keys::KeyNumbers;
 use super::time::{self, TimeReader};
 use super::{MAX_SPAN, Request, Trace};
+use crate::calendar::Start;
 use crate::input::column::{self, Column};
 use crate::input::number::{self, DecimalMark};
 use crate::input::{Limits, Row, Rows, text, unit};
@@ -75,6 +76,7 @@ impl TraceColumns {
         let (first, last) =
             times().min().zip(times().max()).ok_or_else(|| left_out.leaves_no("requests"))?;
         ensure!(last.abs_diff(first) <= MAX_SPAN, "its times span over 100 years");
+        let start = if reader.times.is_date(first) { Start::Dated(first) } else { Start::Undated };
         let in_whole_seconds = times().all(|time| time % unit::SECOND as i64 == 0);
 
         // With the position in the key this is a stable sort that needs no second copy of the rows.
@@ -90,7 +92,7 @@ impl TraceColumns {
             .map(|arrival| Request { at: arrival.time.abs_diff(first), cost: arrival.cost });
         let mut requests: Vec<Request> = requests.collect();
         requests.shrink_to_fit();
-        Ok(Trace { requests, ends, names, left_out, in_whole_seconds })
+        Ok(Trace { requests, ends, names, start, left_out, in_whole_seconds })
     }
 
     fn row_reader(&self, rows: &mut Rows) -> Result<RowReader> {

@@ -37,6 +37,10 @@ const NAMES: &[&str] = &[
 /// The years 2001 to 2049. A number that falls in them under some unit is taken for Unix time.
 const UNIX_NANOS: Range<i64> = 1_000_000_000_000_000_000..2_500_000_000_000_000_000;
 
+/// 1 January 1980. No trace's own clock has run for ten years at its first request, so from here
+/// on a number of a stated unit is Unix time too.
+const EARLIEST_UNIX_NANOS: i64 = 315_532_800 * SECOND as i64;
+
 pub fn has_time_name(column: &Column) -> bool {
     NAMES.contains(&column.stem().as_str())
 }
@@ -113,6 +117,11 @@ impl TimeReader {
                 moment.unix_nanos()
             }
         }
+    }
+
+    /// Whether the earliest time that it read is a date, and not a count from some other zero.
+    pub fn is_date(&self, earliest: i64) -> bool {
+        !matches!(self.notation, Some(Notation::Number { .. })) || earliest >= EARLIEST_UNIX_NANOS
     }
 
     fn notation_of(&self, text: &str) -> Result<Notation> {

@@ -5,6 +5,7 @@ pub mod load_test;
 mod margin;
 mod measure;
 mod search;
+mod shape;
 mod share;
 mod smallest;
 mod totals;

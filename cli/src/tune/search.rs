@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use indicatif::ProgressBar;
-use ratesluice::{Policy, Rate};
+use ratesluice::{Plan, Rate};
 use serde::Serialize;
 
+use super::shape::{Family, Period, Shape};
 use super::share::Share;
 use super::smallest::smallest;
 use crate::input::unit::SECOND;
@@ -29,13 +30,13 @@ pub struct Goal {
     #[arg(long, value_name = "PERCENT")]
     refuse: Option<Share>,
 
-    /// The algorithm to size [default: token-bucket]
+    /// The algorithm to size [default: token-bucket, or fixed-window for a month or an offset]
     #[arg(long, value_name = "NAME")]
     algorithm: Option<Family>,
 
-    /// The rate's period, such as s, min or 30s [default: s, or min for a long and light trace]
-    #[arg(long, value_name = "PERIOD", value_parser = parse_period)]
-    per: Option<Duration>,
+    /// The rate's period, such as s, 30s, month or 'day offset 8h' [default: s, or min for a long and light trace]
+    #[arg(long, value_name = "PERIOD")]
+    per: Option<Period>,
 
     /// Keep this rate, and find the smallest burst
     #[arg(long, conflicts_with_all = ["per", "burst"])]
@@ -44,42 +45,6 @@ pub struct Goal {
     /// Keep this burst or capacity, and find the smallest rate
     #[arg(long, value_name = "N")]
     burst: Option<u64>,
-}
-
-fn parse_period(text: &str) -> Result<Duration> {
-    Ok(format!("1/{text}").parse::<Rate>()?.period())
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-enum Family {
-    TokenBucket,
-    LeakyBucket,
-    SlidingWindow,
-    SlidingLog,
-    WeightedWindow,
-    FixedWindow,
-}
-
-impl Family {
-    fn policy(self, rate: Rate, burst: u64) -> Policy {
-        match self {
-            Family::TokenBucket => Policy::token_bucket(rate, burst),
-            Family::LeakyBucket => Policy::leaky_bucket(rate, burst),
-            Family::SlidingWindow => Policy::sliding_window(rate),
-            Family::SlidingLog => Policy::sliding_log(rate),
-            Family::WeightedWindow => Policy::weighted_window(rate),
-            Family::FixedWindow => Policy::fixed_window(rate),
-        }
-    }
-
-    fn is_bucket(self) -> bool {
-        matches!(self, Family::TokenBucket | Family::LeakyBucket)
-    }
-
-    /// With equal costs these grant as many requests as their bound allows, so more is never worse.
-    fn is_monotonic_on_equal_costs(self) -> bool {
-        matches!(self, Family::TokenBucket | Family::SlidingLog | Family::FixedWindow)
-    }
 }
 
 /// Serialises as a line of `--json`.
@@ -100,20 +65,29 @@ impl Goal {
             copy.spread();
             copy
         });
-        let period = self.rate.map(|rate| rate.period()).or(self.per);
-        let period = period.unwrap_or_else(|| suitable_period(trace));
-        let search = |traces: &[&Trace]| self.search(traces, period, refuse);
+        let period = self.rate.map(|rate| Period::Plain(rate.period())).or(self.per);
+        let period = period.unwrap_or_else(|| Period::Plain(suitable_period(trace)));
+        let shape = Shape::new(self.algorithm, period)?;
+        ensure!(
+            shape.family.is_bucket() || self.rate.is_none() && self.burst.is_none(),
+            "a window has no burst to trade for its rate: leave out --rate and --burst"
+        );
+        let least = shape.policy(self.rate.map_or(1, |rate| rate.count()), 1);
+        least.validate()?;
+        trace.start.check(&[least.into()])?;
+        let search = |traces: &[&Trace]| self.search(traces, shape, refuse);
 
-        let if_spread = spread.as_ref().and_then(|spread| Some(search(&[spread]).ok()?[0]));
+        let if_spread =
+            spread.as_ref().and_then(|spread| search(&[spread]).ok()?.into_iter().next());
         // Nobody knows which reading is true, so a safe policy meets the goal in both.
         let readings: Vec<&Trace> = [trace].into_iter().chain(&spread).collect();
-        let policies = search(&readings).map_err(|error| match if_spread {
+        let policies = search(&readings).map_err(|error| match &if_spread {
             Some(policy) => anyhow!("{error}.\n{WHY_SPREAD}, {policy} would do"),
             None => error,
         })?;
-        let if_spread = if_spread.filter(|&policy| policy != policies[0]);
+        let if_spread = if_spread.filter(|policy| *policy != policies[0]);
         let reports: Vec<Report> =
-            policies.iter().map(|&policy| Report::new(trace, policy)).collect();
+            policies.iter().map(|policy| Report::new(trace, policy)).collect();
         if json {
             let mut policy_if_spread = if_spread.map(|policy| policy.to_string());
             for mut report in reports {
@@ -131,34 +105,26 @@ impl Goal {
             format!("refuses {} ({})", count(report.refused), percent(report.refused_share))
         };
         let (best, others) = (&reports[0], &reports[1..]);
-        output::print_summary(out, trace)?;
+        output::print_summary(out, trace, &policies)?;
         if !others.is_empty() {
             writeln!(out, "A higher rate needs less burst:")?;
-            let rows =
-                others.iter().map(|other| format!("  {}\t{}", other.policy, refusals(other)));
+            let rows = others.iter().map(|other| format!("  {}\t{}", other.plan, refusals(other)));
             output::table(out, rows)?;
             writeln!(out)?;
         }
         if let Some(policy) = if_spread {
             writeln!(out, "{WHY_SPREAD}, this would do:")?;
-            let as_logged = refusals(&Report::new(trace, policy));
+            let as_logged = refusals(&Report::new(trace, &policy));
             writeln!(out, "  {policy}   but as logged it {as_logged}")?;
             writeln!(out, "The policy below is safe either way.\n")?;
         }
         writeln!(out, "Within {refuse}, the smallest policy found {}:", refusals(best))?;
-        Ok(writeln!(out, "{}", best.policy)?)
+        Ok(writeln!(out, "{}", best.plan)?)
     }
 
     /// The proposal, then any that trade a higher rate for a smaller burst.
-    fn search(&self, readings: &[&Trace], period: Duration, refuse: Share) -> Result<Vec<Policy>> {
-        let family = self.algorithm.unwrap_or(Family::TokenBucket);
-        let search = Search::new(readings, family, period, refuse);
-        ensure!(
-            family.is_bucket() || self.rate.is_none() && self.burst.is_none(),
-            "a window has no burst to trade for its rate: leave out --rate and --burst"
-        );
-        search.policy(self.rate.map_or(1, |rate| rate.count()), 1).validate()?;
-
+    fn search(&self, readings: &[&Trace], shape: Shape, refuse: Share) -> Result<Vec<Plan>> {
+        let search = Search::new(readings, shape, refuse);
         let sizes = match (self.rate, self.burst) {
             (Some(rate), _) => {
                 search.burst_for(rate.count(), None).map(|burst| vec![(rate.count(), burst)])
@@ -172,7 +138,7 @@ impl Goal {
             }
             None => format!("no policy in the library's range refuses as little as {refuse}"),
         })?;
-        Ok(sizes.into_iter().map(|(count, burst)| search.policy(count, burst)).collect())
+        Ok(sizes.into_iter().map(|(count, burst)| shape.policy(count, burst).into()).collect())
     }
 }
 
@@ -187,53 +153,39 @@ fn suitable_period(trace: &Trace) -> Duration {
 struct Search<'a> {
     /// The same requests, at each set of times that they may have had.
     readings: &'a [&'a Trace],
-    family: Family,
-    period: Duration,
+    shape: Shape,
     refusals_allowed: usize,
     probes: u64,
     bar: ProgressBar,
 }
 
 impl<'a> Search<'a> {
-    fn new(
-        readings: &'a [&'a Trace],
-        family: Family,
-        period: Duration,
-        refuse: Share,
-    ) -> Search<'a> {
+    fn new(readings: &'a [&'a Trace], shape: Shape, refuse: Share) -> Search<'a> {
         let trace = readings[0];
         let requests = trace.requests();
         let equal_costs = requests.iter().all(|request| request.cost == requests[0].cost);
         // Building a limiter takes as long as some tens of decisions.
         let decisions = (requests.len() + 20 * trace.groups().len()) as u64;
-        let probes = if equal_costs && family.is_monotonic_on_equal_costs() {
+        let probes = if equal_costs && shape.family.is_monotonic_on_equal_costs() {
             0
         } else {
             (PROBING_DECISIONS / decisions).max(8)
         };
         Search {
             readings,
-            family,
-            period,
+            shape,
             refusals_allowed: refuse.of(requests.len()),
             probes,
             bar: progress::searching(),
         }
     }
 
-    fn policy(&self, count: u64, burst: u64) -> Policy {
-        self.family.policy(Rate::new(count, self.period), burst)
-    }
-
     fn passes(&self, count: u64, burst: u64) -> bool {
         self.bar.inc(1);
-        let policy = self.policy(count, burst);
-        let refusals = |trace| gate::answers(trace, policy).filter(Option::is_none);
-        policy.validate().is_ok()
-            && self
-                .readings
-                .iter()
-                .all(|trace| refusals(trace).nth(self.refusals_allowed).is_none())
+        Plan::new([self.shape.policy(count, burst)]).is_ok_and(|plan| {
+            let refusals = |trace| gate::answers(trace, &plan).filter(Result::is_err);
+            self.readings.iter().all(|trace| refusals(trace).nth(self.refusals_allowed).is_none())
+        })
     }
 
     fn count_for(&self, burst: u64, known: Option<u64>) -> Option<u64> {
@@ -250,7 +202,7 @@ impl<'a> Search<'a> {
     /// one period's worth.
     fn frontier(&self) -> Option<Vec<(u64, u64)>> {
         let count = smallest(None, self.probes, |count| self.passes(count, count))?;
-        if !self.family.is_bucket() {
+        if !self.shape.family.is_bucket() {
             return Some(vec![(count, count)]);
         }
         let lowest = self.tighten(count, count)?;

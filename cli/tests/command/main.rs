@@ -1,5 +1,6 @@
 //! The command, run as a user runs it.
 
+mod calendar;
 mod compare;
 mod formats;
 mod gzip;
@@ -9,6 +10,7 @@ mod load_tests;
 mod logs;
 mod nginx;
 mod other_rows;
+mod plans;
 mod real_traces;
 mod replay;
 mod tune;
