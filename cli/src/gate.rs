@@ -42,6 +42,7 @@ impl Gate {
         Gate { limits: plan.policies().iter().map(limit).collect(), clock }
     }
 
+    #[inline]
     pub fn offer(&self, Request { at, cost }: Request) -> Answer {
         self.clock.advance_to(Duration::from_nanos(at));
         if let [only] = &self.limits[..] {

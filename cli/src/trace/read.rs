@@ -140,6 +140,7 @@ struct RowReader {
 }
 
 impl RowReader {
+    #[inline]
     fn read(&mut self, row: &dyn Row, position: u32) -> Result<Arrival> {
         let time = self.time(row).with_context(|| self.place(self.time[0]))?;
         let mut cost = u64::from(self.cost.is_empty());
