@@ -27,7 +27,7 @@ use_rust_version() {
     rustup toolchain install "$1" --profile minimal --no-self-update; then
     PATH="$(rustup run "$1" rustc --print sysroot)/bin:$PATH"
   else
-    use_conda_rust "$1" "rust=$1"
+    use_conda_rust "rust-$1" "rust=$1"
   fi
 }
 
@@ -35,19 +35,25 @@ use_rust_version() {
 use_rust_for() {
   [[ -d $(rustc --print target-libdir --target "$1") ]] ||
     rustup target add "$1" ||
-    use_conda_rust "$1" "rust>=$(oldest_rust)" "rust-std-$1"
+    use_conda_rust_with "rust-std-$1"
 }
 
 # Makes sure that the Rust on the PATH has the source of its standard library.
 use_rust_with_source() {
   [[ -d $(rustc --print sysroot)/lib/rustlib/src/rust/library ]] ||
     rustup component add rust-src ||
-    use_conda_rust source "rust>=$(oldest_rust)" rust-src
+    use_conda_rust_with rust-src
+}
+
+# use_conda_rust_with COMPONENT. A recent component asks for the compiler of its own version. An old
+# one does not, and would be paired with a compiler that cannot read it.
+use_conda_rust_with() {
+  use_conda_rust "$1" rust "$1>=$(oldest_rust)"
 }
 
 # use_conda_rust NAME PACKAGE...: for a machine on which rustup is missing, or cannot download.
 use_conda_rust() {
-  local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/ratesluice/rust-$1
+  local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/ratesluice/$1
   shift
   if [[ ! -e $prefix/complete ]]; then
     command -v micromamba >/dev/null ||
