@@ -165,8 +165,10 @@ fn most_refused(trace: &Trace, delays: &[u64]) -> Vec<RefusedKey> {
 
 /// By nearest rank; zero if there are no values.
 fn percentile(values: &mut [u64], percent: usize) -> u64 {
-    match (values.len() * percent).div_ceil(100) {
-        0 => 0,
-        rank => *values.select_nth_unstable(rank - 1).1,
+    // Only a leaky bucket has delays, and to see that there are none is quicker than to rank them.
+    if values.iter().all(|&value| value == 0) {
+        return 0;
     }
+    let rank = (values.len() * percent).div_ceil(100);
+    *values.select_nth_unstable(rank - 1).1
 }

@@ -57,6 +57,7 @@ impl Moment {
     }
 
     /// Nanoseconds since 1970. A time with no zone counts as UTC.
+    #[inline]
     pub fn unix_nanos(self) -> Result<i64> {
         let timestamp = self.offset.unwrap_or(Offset::UTC).to_timestamp(self.civil)?;
         let nanos = i64::try_from(timestamp.as_nanosecond()).ok();
