@@ -42,7 +42,7 @@
 //! | `tonic` | `tower`, and the peer's address from a tonic server |
 //! | `redis` | the `redis` module: one limit across many machines |
 //! | `redis-tls` | `redis`, and `rediss://` addresses, through rustls |
-//! | `serde` | [`Plan`], [`Policy`] and [`Rate`] as their text |
+//! | `serde` | [`Plan`], [`Policy`] and [`Rate`] as their text; with `tower`, rules files |
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
@@ -124,7 +124,7 @@ mod manual {
             mod $name {}
         )*};
     }
-    pages!(architecture clocks command distributed fast governor http keys performance plans policies throttles tuning waiting);
+    pages!(architecture clocks command distributed fast governor http keys performance plans policies rules throttles tuning waiting);
 
     #[doc = include_str!("../README.md")]
     mod readme {}

@@ -61,6 +61,22 @@ impl RedisGrant<'_> {
         }
         Ok(())
     }
+
+    /// Takes back a grant that is `age` old, and was never used.
+    #[cfg(feature = "tower")]
+    pub(super) async fn undo(self, age: Duration) -> Result<(), StoreError> {
+        /// After this a bucket may have refilled in the grant's place, and a plain credit would add to its burst.
+        const CREDIT_WITHIN: Duration = Duration::from_millis(10);
+        match self.charged_to.as_deref() {
+            Some(ChargedTo::Redis(id)) => {
+                self.key.remote.run(Verb::Undo(self.cost, id.clone())).await?;
+                self.key.cache.edit(LeaseCache::forget_refusal);
+                Ok(())
+            }
+            _ if age < CREDIT_WITHIN => self.settle(0).await,
+            _ => Ok(()),
+        }
+    }
 }
 
 impl RedisReservation {

@@ -161,8 +161,9 @@ fn answer(key: &Arc<KeyState>, resolution: Resolution) -> (Answer, Option<Correc
 }
 
 fn correct_fn(grant: RedisGrant<'static>) -> CorrectFn {
-    Box::new(|correction| match correction {
+    let granted = std::time::Instant::now();
+    Box::new(move |correction| match correction {
         Correction::Settle(actual) => in_background(grant.settle(actual)),
-        Correction::Refund => in_background(grant.settle(0)),
+        Correction::Refund => in_background(grant.undo(granted.elapsed())),
     })
 }

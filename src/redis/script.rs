@@ -52,6 +52,8 @@ pub(super) enum Verb {
     Charge(u64),
     Credit(u64, ChargeId),
     Cancel(u64, ChargeId),
+    /// Takes back a grant that was never used, as far as no later call has relied on it.
+    Undo(u64, ChargeId),
     Pause(Duration),
     Reset,
 }
@@ -202,6 +204,7 @@ impl Verb {
             Verb::Cancel(cost, ref id) => (4, two(cost as f64, id.turn), &id.marks),
             Verb::Pause(duration) => (5, two(up(duration), 0.0), &[]),
             Verb::Reset => (6, [0.0; 5], &[]),
+            Verb::Undo(cost, ref id) => (7, two(cost as f64, id.turn), &id.marks),
         }
     }
 }
@@ -215,7 +218,7 @@ impl TakeArgs {
     pub fn undo(self, reply: &Reply) -> Option<Verb> {
         let (cost, id) = (reply.cost, reply.charge_id.clone());
         match reply.turn.ok()? {
-            Duration::ZERO if cost > 0 => Some(Verb::Credit(cost, id)),
+            Duration::ZERO if cost > 0 => Some(Verb::Undo(cost, id)),
             _ if cost > 0 => Some(Verb::Cancel(cost, id)),
             _ => (self.waiting_change > 0).then(|| {
                 Verb::Take(TakeArgs { waiting_change: -self.waiting_change, ..TakeArgs::default() })

@@ -184,6 +184,31 @@ async fn clients_that_leave_while_redis_stalls_are_refunded() {
 
 #[tokio::test]
 #[ignore = "needs a Redis server"]
+async fn a_late_refund_returns_only_what_the_bucket_still_owes_for_it() {
+    for meanwhile in [0, 5] {
+        let rig = Rig::frozen();
+        let bucket = rig.builder("bucket", "token-bucket 1/s burst 2").build_keyed().unwrap();
+        let queue = Limiter::new("leaky-bucket 1/h capacity 5".parse().unwrap());
+        queue.try_acquire(1).unwrap();
+        let app = app(by_user(bucket.clone()).and_global(queue));
+        let used_now = async || bucket.key("a").status().await.unwrap().used();
+        let others_call = async {
+            eventually("the bucket is charged", async || used_now().await == 1).await;
+            rig.at(secs(meanwhile));
+            bucket.key("a").try_acquire(1).await.unwrap();
+            rig.calls()
+        };
+        let calls = tokio::select! {
+            response = get_as(&app, "a") => panic!("{response:?}"),
+            calls = others_call => calls,
+        };
+        eventually("the refund is sent", async || rig.calls() > calls).await;
+        assert_eq!(used_now().await, 1, "after {meanwhile} s");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a Redis server"]
 async fn the_limit_that_refused_is_named_and_the_others_show_their_refund() {
     let rig = Rig::frozen();
     let keyed = |name, policy| rig.builder(name, policy).build_keyed().unwrap();

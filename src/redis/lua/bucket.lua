@@ -50,7 +50,9 @@ local function bucket(units, interval, seen, now, owed, drained, starts, backlog
       end
       local function cancel(cost, mark, mark_rest)
         local empty, rest = falls_to(0)
-        if empty < mark or empty == mark and rest <= mark_rest then credit(cost) end
+        local is_last = empty < mark or empty == mark and rest <= mark_rest
+        if is_last then credit(cost) end
+        return is_last
       end
       local function most_debt(limit, horizon)
         return (units > 0 and limit + muldiv(horizon, units, 0, interval) or 2 ^ 53) - owed

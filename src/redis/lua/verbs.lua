@@ -1,6 +1,6 @@
 -- The verbs, each written once over the ledgers. script.rs has the meaning of their arguments.
 
-local TAKE, CHARGE, CREDIT, CANCEL, PAUSE, RESET = 1, 2, 3, 4, 5, 6
+local TAKE, CHARGE, CREDIT, CANCEL, PAUSE, RESET, UNDO = 1, 2, 3, 4, 5, 6, 7
 local PASSED, RATE_EXCEEDED, PAUSED, QUEUE_FULL = 0, 1, 2, 3
 -- Live waiters renew `waiting` more often than this, so it expires only if their processes have crashed.
 local WAITING_LAPSE = 2000000
@@ -92,11 +92,17 @@ else
       if is_foreign(limit) and limit.ledger.owed() == 0 then renew(limit, now, 0, 0, 0, 0) end
       local _, _, most_debt = limit.ledger.corrections()
       limit.ledger.charge(max(min(extra, most_debt(limit.size, horizon)), 0), now, max(now, limit.latest))
-    elseif verb == CREDIT or verb == CANCEL then
+    elseif verb == CREDIT or verb == CANCEL or verb == UNDO then
       local amount, its_turn, its_born, its_mark, its_rest = x1, x2, struct.unpack('<ddd', ARGV[1], limit.marks)
       local credit, cancel = limit.ledger.corrections()
       if verb == CREDIT and (its_born == limit.born or limit.rule == BUCKET) then credit(amount, its_mark) end
       if verb == CANCEL and its_born == limit.born and now < its_turn then cancel(amount, its_mark, its_rest) end
+      if verb == UNDO and its_born == limit.born and not cancel(amount, its_mark, its_rest) and limit.rule == BUCKET then
+        -- Others are booked behind it. What has refilled in its place might have spilled over, so only the part
+        -- that is still owed comes back; and nothing, if a turn that is still to come may have counted on it.
+        local has_turns = limit.leaky or paused > now or limit.ledger.owed() > limit.size
+        if not has_turns then credit(min(amount, (muldiv(max(its_mark - now, 0), limit.a, 0, limit.b)))) end
+      end
     elseif verb == RESET then
       limit.latest, limit.waiting = 0, 0
       renew(limit, now, 0, 0, 0, 0)
