@@ -152,7 +152,7 @@ impl AtomicBucket {
         Word::shared(&self.0, self.0.load(Acquire))
     }
 
-    #[inline(always)]
+    #[inline]
     fn decide(&self, rule: &BucketRule, request: Request, now: Duration) -> Result<Turn, Denied> {
         loop {
             if let Ok(answer) = rule.0.decide(self.word(), now.into(), request) {

@@ -141,6 +141,19 @@ impl<'a> Handle<'a> {
         )
     }
 
+    /// Passes a request for a range, unless that is refused or needs the lock.
+    #[inline]
+    pub(crate) fn pass_some(self, least: u64, most: u64) -> Option<Booking> {
+        self.call(
+            (least, most),
+            #[inline(always)]
+            |variant, Handle { store, cell }, (least, most)| {
+                let request = Request { most, ..Request::exactly(least) };
+                Some(store.decide(variant, cell, request, None).ok()?.ok()?.booking)
+            },
+        )
+    }
+
     #[inline]
     pub(crate) fn peek(self, cost: u64) -> Result<(), Denied> {
         self.decide(cost, Request::peek, |_, _| ())

@@ -448,6 +448,13 @@ fn kinds_count_against_the_bound_and_are_freed() {
 }
 
 #[test]
+fn a_limiter_does_not_pay_for_the_parts_of_a_key_table() {
+    let (clock, held) = (ManualClock::new(), meter());
+    let _limiter = Limiter::builder(policies(10)[0]).clock(&clock).build().unwrap();
+    assert!(held() <= 1_100, "{} bytes", held());
+}
+
+#[test]
 fn dropping_a_store_frees_all_of_it() {
     let build_use_and_drop = |policy| {
         let (limiter, keyed, _) = stores(policy);

@@ -81,7 +81,7 @@ impl SlowState {
     pub(crate) fn enter<T>(
         &mut self,
         rule: &Rule,
-        home: &dyn Home,
+        (home, body): (&dyn Home, Body<'_>),
         now: Nanos,
         wakes: &mut Wakes,
         with: impl FnOnce(&mut Locked<'_>) -> T,
@@ -92,15 +92,8 @@ impl SlowState {
         if had_waiters {
             schedule.lapse(wakes);
         }
-        let mut cell = Locked {
-            word,
-            schedule,
-            wakes,
-            rule,
-            calendar: home.calendar(),
-            body: home.body(),
-            home,
-        };
+        let mut cell =
+            Locked { word, schedule, wakes, rule, calendar: home.calendar(), body, home };
         let answer = with(&mut cell);
         if had_waiters || !cell.schedule.queue.is_empty() {
             cell.tend_queue();
@@ -125,7 +118,7 @@ impl SlowState {
         wakes: &mut Wakes,
     ) {
         self.carry(old, new, home.body(), now);
-        self.enter(new, home, now, wakes, |cell| {
+        self.enter(new, (home, home.body()), now, wakes, |cell| {
             cell.schedule.forget_lateness();
             // Any of them may now be too costly, or too late, and must fail at once.
             cell.schedule.wake_before(Nanos::MAX, cell.wakes);

@@ -161,8 +161,8 @@ impl Single {
         let mut wakes = Wakes::default();
         // Every call on a log comes here, so its clock is read outside the lock.
         let early = self.kind.always_locks().then(|| self.clock.read());
-        self.hold(&mut lock(&self.written.guarded), early, |state, rule, home, now| {
-            state.enter(rule, home, now, &mut wakes, with)
+        self.hold(&mut lock(&self.written.guarded), early, |state, rule, home, body, now| {
+            state.enter(rule, (home, body), now, &mut wakes, with)
         })
     }
 
@@ -172,7 +172,7 @@ impl Single {
         self.policy().check_change(policy)?;
         let new = Rule::new(policy);
         if new != guarded.rule {
-            self.hold(&mut guarded, None, |state, old, home, now| {
+            self.hold(&mut guarded, None, |state, old, home, _, now| {
                 state.change_rule(old, &new, home, now, &mut wakes);
                 self.rule.store(&new, self.generations.advance().scattered());
             });
@@ -188,7 +188,7 @@ impl Single {
         &self,
         Guarded { slow, rule, log, .. }: &mut Guarded,
         reading: Option<Nanos>,
-        with: impl FnOnce(&mut SlowState, &Rule, &dyn Home, Nanos) -> T,
+        with: impl FnOnce(&mut SlowState, &Rule, &dyn Home, Body<'_>, Nanos) -> T,
     ) -> T {
         let (word, is_log) = (&self.written.word, self.kind.always_locks());
         let mut passing = None;
@@ -201,7 +201,7 @@ impl Single {
         };
         let body = if is_log { Body { records: log, ..self.body() } } else { self.body() };
         let home = Held { body, calendar: &self.calendar, resized: OnceCell::new() };
-        let answer = with(state, rule, &home, now);
+        let answer = with(state, rule, &home, body, now);
         if let Some(resized) = home.resized.into_inner() {
             *log = resized;
         }

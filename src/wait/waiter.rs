@@ -47,7 +47,18 @@ impl Terms {
 /// table is an error.
 #[inline(always)]
 pub(super) fn pass_at_once<C: Claims>(claims: &C, most: u64) -> Option<Result<C::Grants, Denied>> {
-    match if most == 0 { grant_at_once(claims) } else { None } {
+    let grants = match claims.claims() {
+        _ if most == 0 => grant_at_once(claims),
+        &[Claim { handle, cost: least @ 1.. }] => {
+            handle.pass_some(least, most.max(least)).map(|booking| {
+                let mut parts = claims.parts();
+                Stack::new(claims.claims(), parts.as_mut()).parts[0].booking = booking;
+                claims.grants(parts.as_mut())
+            })
+        }
+        _ => None,
+    };
+    match grants {
         Some(grants) => Some(Ok(grants)),
         None => pass_under_lock(claims, most),
     }

@@ -27,7 +27,8 @@ pub(crate) struct Keys {
     secret: Secret,
     pub(super) all: Shards,
     pub(super) evictor: Evictor,
-    admission: Admission,
+    /// What no decision reads is boxed, here and below, since every `Limiter` is as large as this.
+    admission: Box<Admission>,
 }
 
 /// What a caller needs of a key that is not stored yet.
@@ -102,7 +103,7 @@ impl Keys {
                 "capacity is {capacity}, but max_keys is only {most}"
             )));
         }
-        let (sizes, policies) = (Sizes { capacity }, Policies::new(policy));
+        let (sizes, policies) = (Sizes { capacity }, Box::new(Policies::new(policy)));
         let all = Shards {
             directory: Directory::new(),
             calendar: clock.calendar(policy)?,
@@ -111,12 +112,8 @@ impl Keys {
             budget: Arc::new(budget),
             policies,
         };
-        let keys = Keys {
-            secret: Secret::new(),
-            all,
-            evictor: Evictor::new(),
-            admission: Admission::default(),
-        };
+        let keys =
+            Keys { secret: Secret::new(), all, evictor: Evictor::new(), admission: Box::default() };
         if capacity > 0 {
             keys.visit(Fingerprint::NONE, |root| root.rebuild(sizes.first_split_bits(), |_| 0));
         }

@@ -28,8 +28,8 @@ const GARBAGE_ITEMS: usize = 2 * BLOCKS_PER_SWEEP;
 pub(super) struct Evictor {
     /// A hint, so `Relaxed`.
     due: AtomicU64,
-    round: Mutex<Round>,
-    heap: Mutex<Heap>,
+    round: Box<Mutex<Round>>,
+    heap: Box<Mutex<Heap>>,
 }
 
 struct Round {
@@ -72,8 +72,8 @@ impl Evictor {
             Round { next: Fingerprint::NONE, began: Nanos::ZERO, garbage: Garbage::default() };
         Evictor {
             due: AtomicU64::new(NOT_STARTED),
-            round: Mutex::new(round),
-            heap: Mutex::default(),
+            round: Box::new(Mutex::new(round)),
+            heap: Box::default(),
         }
     }
 

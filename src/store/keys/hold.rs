@@ -139,7 +139,7 @@ impl Visit<'_> {
             // A row's waiters have plans of their own. If woken, they would take turns to change it back.
             Some(_) => state.carry(old_rule, rule, body, now),
         }
-        state.enter(rule, &home, now, &mut self.leftovers.wakes, with);
+        state.enter(rule, (&home, body), now, &mut self.leftovers.wakes, with);
 
         let (word, is_quiet) = (state.word(), state.is_quiet());
         let was_reset = kind.is_bucket() && home.body().reserved.load(Relaxed) < side;

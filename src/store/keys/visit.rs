@@ -25,7 +25,7 @@ pub(super) struct Shards {
     pub(super) calendar: Calendar,
     pub(super) sizes: Sizes,
     pub(super) budget: Arc<Budget>,
-    pub(super) policies: Policies,
+    pub(super) policies: Box<Policies>,
 }
 
 /// What a visit leaves to be done once the lock and the pin are gone.
