@@ -18,6 +18,7 @@ pub(crate) struct CellStore {
     pub(crate) cells: Cells,
 }
 
+#[allow(clippy::large_enum_variant, reason = "a box would put a load on the hot path")]
 pub(crate) enum Cells {
     Single(Single),
     Keys(Keys),
