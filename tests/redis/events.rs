@@ -27,7 +27,7 @@ impl Write for ToLog {
 /// Gives the lines about `server` from now on. Other tests write to the same log.
 fn watch(server: &Server) -> impl Fn() -> Vec<String> + use<> {
     static SUBSCRIBE: Once = Once::new();
-    SUBSCRIBE.call_once(|| tracing_subscriber::fmt().with_writer(|| ToLog).init());
+    SUBSCRIBE.call_once(|| tracing_subscriber::fmt().with_ansi(false).with_writer(|| ToLog).init());
     let (from, name) = (LOG.lock().unwrap().len(), format!("\"127.0.0.1:{}\"", server.port));
     move || {
         let log = LOG.lock().unwrap();

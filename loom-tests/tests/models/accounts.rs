@@ -79,8 +79,9 @@ fn evicting_an_account_racing_its_key() {
         let quotas = quotas(1, &clock);
         take(&quotas, 0, PLAN);
         clock.advance(ms(1000));
-        let other = spawn(&quotas, |quotas| take(&quotas, 1, PLAN));
-        let (own, other) = (take(&quotas, 0, PLAN), other.join());
+        // The first thread evicts, so that one preemption can fall in the middle of that.
+        let own = spawn(&quotas, |quotas| take(&quotas, 0, PLAN));
+        let (other, own) = (take(&quotas, 1, PLAN), own.join());
         assert_total(own + other, 1..=1);
         assert_total(left(&quotas, PLAN), 0..=0);
         own
