@@ -79,11 +79,13 @@ fn evicting_an_account_racing_its_key() {
         let quotas = quotas(1, &clock);
         take(&quotas, 0, PLAN);
         clock.advance(ms(1000));
-        // The first thread evicts, so that one preemption can fall in the middle of that.
-        let own = spawn(&quotas, |quotas| take(&quotas, 0, PLAN));
-        let (other, own) = (take(&quotas, 1, PLAN), own.join());
+        let other = spawn(&quotas, |quotas| take(&quotas, 1, PLAN));
+        // This saves the one preemption for the middle of the eviction.
+        loom_sync::thread::yield_now();
+        let (own, other) = (take(&quotas, 0, PLAN), other.join());
         assert_total(own + other, 1..=1);
-        assert_total(left(&quotas, PLAN), 0..=0);
+        // Each row is evicted by itself, so one could be lost while the other keeps the key.
+        assert_total(PLAN.split(" and ").map(|policy| left(&quotas, policy)).sum(), 0..=0);
         own
     });
     assert_eq!(winners, BTreeSet::from([0, 1]));
