@@ -1,22 +1,29 @@
-//! Many more threads than cores call every verb on the real clock, stall at random, and change the
-//! policy. What they were granted must stay within each policy's bound, and memory must stay flat.
+//! Many more threads than cores call every verb on the real clock, stall at random, park futures, change
+//! policies and plans, and take snapshots. What they were granted must stay within each policy's bound,
+//! no limit may be left shut, and memory must stay flat.
 //!
 //! It runs for about two seconds. `RATESLUICE_SOAK_SECONDS=30` makes it longer.
+
+#![cfg(feature = "tokio")]
 
 #[path = "common/bound.rs"]
 mod bound;
 
 use std::alloc::System;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::task::{Context, Poll, Waker};
 use std::thread;
 use std::time::Duration;
 
 use bound::Turn;
 use fastrand::Rng;
+use futures_util::future::{BoxFuture, FutureExt};
 use ratesluice::{
-    Algorithm, Clock, Grant, Keyed, Limiter, Policy, Rate, ShardedBucket, acquire_all_blocking,
-    try_acquire_all,
+    Algorithm, Clock, Denied, Grant, Keyed, Limiter, Plan, Policy, Quotas, Rate, ShardedBucket,
+    acquire_all_blocking, try_acquire_all,
 };
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
+use tokio::runtime::Runtime;
 
 #[global_allocator]
 static HEAP: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
@@ -49,20 +56,71 @@ fn policy(algorithm: Algorithm, count: u64) -> Policy {
     }
 }
 
+/// It never refills, so it counts all that an account was ever charged.
+const METER: Policy = Policy::token_bucket(Rate::per_day(0), 1 << 40);
+const CUSTOMER: u64 = 0;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Cell {
     Limiter,
     Key(u64),
     Sharded,
+    Account,
 }
 
-const WATCHED: [Cell; 4] = [Cell::Limiter, Cell::Key(0), Cell::Key(1), Cell::Sharded];
+const WATCHED: [Cell; 5] =
+    [Cell::Limiter, Cell::Key(0), Cell::Key(1), Cell::Sharded, Cell::Account];
 
 struct Stores {
     algorithm: Algorithm,
     limiter: Limiter,
     keyed: Keyed<u64>,
     sharded: ShardedBucket,
+    quotas: Quotas,
+    /// The customer is on either, call by call.
+    plans: [Plan; 2],
+    /// What the customer has been granted.
+    metered: AtomicU64,
+}
+
+impl Stores {
+    fn new(algorithm: Algorithm) -> Stores {
+        Stores {
+            algorithm,
+            limiter: Limiter::new(policy(algorithm, COUNT)),
+            keyed: Keyed::builder(policy(algorithm, COUNT)).max_keys(64).build().unwrap(),
+            sharded: ShardedBucket::new(SHARDED.rate(), SHARDED.limit()),
+            quotas: Quotas::builder().max_keys(64).build().unwrap(),
+            plans: [COUNT, COUNT / 2]
+                .map(|count| Plan::new([policy(algorithm, count), METER]).unwrap()),
+            metered: AtomicU64::new(0),
+        }
+    }
+
+    fn check_a_snapshot(&self) {
+        let (granted, mut snapshot) = (self.metered.load(SeqCst), Vec::new());
+        self.quotas.save(&mut snapshot).unwrap();
+        let restored = Quotas::builder().restore(&snapshot[..]).unwrap();
+        let saved = restored.key(&CUSTOMER, &self.plans[0]).statuses()[1].used();
+        assert!(saved >= granted, "{granted} was granted before a snapshot that holds {saved}");
+    }
+
+    /// However many futures are parked in their queues.
+    fn check_that_none_is_shut(&self) {
+        // Long enough for a busy machine.
+        let patience = Duration::from_secs(10);
+        let claims =
+            [self.limiter.claim(1), self.keyed.key(&0).claim(1), self.keyed.key(&1).claim(1)];
+        let is_open = |claim| {
+            // A full table or leaky bucket refuses at once, for now.
+            (0..1_000).any(|_| {
+                acquire_all_blocking([claim], patience)
+                    .inspect_err(|_| thread::sleep(PERIOD))
+                    .is_ok()
+            })
+        };
+        assert_eq!(claims.map(is_open), [true; 3], "{:?}", self.algorithm);
+    }
 }
 
 /// One thread, and its record.
@@ -74,6 +132,7 @@ struct Caller<'a> {
     gives_credit: bool,
     grants: Vec<(Cell, Turn)>,
     credits: Vec<(Cell, Turn)>,
+    parked: Option<(Cell, BoxFuture<'a, Result<Grant<'a>, Denied>>)>,
 }
 
 /// Calls a verb at random on `$verbs`, which is a `Limiter` or a `Key`.
@@ -162,6 +221,45 @@ impl Caller<'_> {
         }
     }
 
+    /// Polls a future once, and leaves it for as long as chance has it. No one listens to its waker.
+    fn poll_or_park(&mut self, key: u64) {
+        let (Stores { limiter, keyed, .. }, cost) = (self.stores, self.rng.u64(1..=5));
+        let (cell, mut future) = match self.parked.take().filter(|_| self.rng.u8(..8) > 0) {
+            Some(parked) => parked,
+            None if self.rng.bool() => (Cell::Limiter, limiter.acquire(cost).boxed()),
+            None => (Cell::Key(key), keyed.key(&key).acquire(cost).boxed()),
+        };
+        let start = self.now() - MADE_UP;
+        match future.poll_unpin(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(grant) => self.keep(cell, start, grant.ok()),
+            Poll::Pending => self.parked = Some((cell, future)),
+        }
+    }
+
+    fn call_an_account(&mut self) {
+        let Stores { quotas, plans, metered, .. } = self.stores;
+        let (plan, cost) = (&plans[usize::from(self.rng.u8(..16) == 0)], self.rng.u64(1..=5));
+        let (account, start) = (quotas.key(&CUSTOMER, plan), self.now());
+        let (start, grant) = match self.rng.u32(..2_000) {
+            0 => return account.pause(MAX_WAIT),
+            1..4 => return self.stores.check_a_snapshot(),
+            4..12 => (start - MADE_UP, account.acquire_blocking(cost, MAX_WAIT)),
+            12..200 => {
+                return drop(
+                    quotas
+                        .key(&self.rng.u64(1..), &policy(self.stores.algorithm, COUNT).into())
+                        .try_acquire(1),
+                );
+            }
+            200..600 => (start, account.try_acquire_some(1..=cost)),
+            _ => (start, account.try_acquire(cost)),
+        };
+        if let Ok(grant) = grant {
+            self.grants.push((Cell::Account, self.since(start, grant.cost())));
+            metered.fetch_add(grant.cost(), SeqCst);
+        }
+    }
+
     fn change_a_policy(&mut self) {
         let Stores { algorithm, limiter, keyed, .. } = self.stores;
         let next = policy(*algorithm, COUNT - self.rng.choice([0, 0, 0, 1, COUNT / 2]).unwrap());
@@ -188,15 +286,18 @@ impl Caller<'_> {
                     self.grants.push((Cell::Sharded, self.since(start, SHARDED_COST)));
                 }
             }
-            400..1_000 => call_a_verb!(self, Cell::Limiter, limiter),
+            400..402 => self.poll_or_park(key),
+            402..700 => self.call_an_account(),
+            700..1_200 => call_a_verb!(self, Cell::Limiter, limiter),
             _ => call_a_verb!(self, Cell::Key(key), keyed.key(&key)),
         }
     }
 }
 
 /// Runs one round and checks it. Gives the number of grants.
-fn round(stores: &Stores, number: u64) -> usize {
+fn round(stores: &Stores, runtime: &Runtime, number: u64) -> usize {
     let run = |seed| {
+        let _timers = runtime.enter();
         let (clock, rng) = (Clock::system(), Rng::with_seed(seed));
         let end = clock.now() + ROUND;
         let mut caller = Caller {
@@ -206,6 +307,7 @@ fn round(stores: &Stores, number: u64) -> usize {
             gives_credit: number % 2 == 1,
             grants: vec![],
             credits: vec![],
+            parked: None,
         };
         while caller.now() < end {
             caller.step();
@@ -218,6 +320,7 @@ fn round(stores: &Stores, number: u64) -> usize {
             .collect();
         threads.into_iter().map(|thread| thread.join().unwrap()).collect()
     });
+    stores.check_that_none_is_shut();
     for cell in WATCHED {
         let of_cell = |(whose, turn): &(Cell, Turn)| (*whose == cell).then_some(*turn);
         let grants: Vec<_> =
@@ -232,21 +335,14 @@ fn round(stores: &Stores, number: u64) -> usize {
 
 #[test]
 fn bounds_hold_and_memory_stays_flat() {
-    use Algorithm::*;
     let seconds = std::env::var("RATESLUICE_SOAK_SECONDS")
         .map_or(0, |text| text.parse().expect("whole seconds"));
-    let all = [TokenBucket, LeakyBucket, SlidingWindow, SlidingLog, WeightedWindow, FixedWindow]
-        .map(|algorithm| Stores {
-            algorithm,
-            limiter: Limiter::new(policy(algorithm, COUNT)),
-            keyed: Keyed::builder(policy(algorithm, COUNT)).max_keys(64).build().unwrap(),
-            sharded: ShardedBucket::new(SHARDED.rate(), SHARDED.limit()),
-        });
+    let (all, runtime) = (Algorithm::ALL.map(Stores::new), Runtime::new().unwrap());
     let clock = Clock::system();
     // The clock starts at midnight, and a turn is reckoned back from the present.
     thread::sleep(PERIOD.saturating_sub(clock.now()));
     let end = clock.now() + Duration::from_secs(seconds);
-    let cycle = |number| all.iter().map(|stores| round(stores, number)).sum::<usize>();
+    let cycle = |number| all.iter().map(|stores| round(stores, &runtime, number)).sum::<usize>();
 
     let mut grants = cycle(0);
     let since_warm = Region::new(HEAP);
@@ -255,10 +351,12 @@ fn bounds_hold_and_memory_stays_flat() {
         grants += cycle(number);
         let heap = since_warm.change();
         most_growth = heap.bytes_allocated.saturating_sub(heap.bytes_deallocated).max(most_growth);
-        assert!(most_growth < 256 << 10, "the heap grew by {most_growth} bytes in {number} cycles");
+        // The tables free their old blocks in batches.
+        assert!(most_growth < 1 << 20, "the heap grew by {most_growth} bytes in {number} cycles");
     }
     println!("{grants} grants checked; the heap grew by at most {most_growth} bytes");
     assert!(grants > 100, "only {grants} grants");
+    assert!(all.iter().any(|stores| stores.metered.load(SeqCst) > 0), "no plan was ever passed");
 
     for Stores { limiter, .. } in &all {
         limiter.reset();
