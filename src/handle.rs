@@ -1,19 +1,19 @@
 //! A handle names one cell of some store, and runs the three operations on it until they answer.
 //!
-//! Each operation makes one lock-free attempt. If that has no answer, a cold function tries again,
-//! and at last takes the cell's lock.
+//! Each operation makes one attempt on the algorithm alone. If that has no answer, a cold function tries
+//! again, and at last holds the cell.
 
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use crate::algorithm::{Adjustment, Booking, Cell, Ledger, Receipt, Request, Retry, Turn};
+use crate::algorithm::{Adjustment, Booking, Cell, Ledger, Receipt, Request, Turn};
 use crate::cell::Locked;
 use crate::clock::Clock;
 use crate::denied::{Denied, Reason};
 use crate::policy::Policy;
 use crate::status::Status;
 use crate::store::{CellId, CellStore, Cells, Fingerprint, Generation, MissingKey, Need, Variant};
-use crate::units::Nanos;
+use crate::units::{Nanos, scatter};
 
 /// A store, and which of its cells.
 #[derive(Clone, Copy)]
@@ -56,6 +56,12 @@ impl<'a> Handle<'a> {
     #[inline]
     pub(crate) fn id(self) -> (*const CellStore, Fingerprint, Option<NonNull<Policy>>) {
         (Arc::as_ptr(self.store), self.cell.key, self.cell.policy.map(NonNull::from))
+    }
+
+    /// A hash of its [`id`](Handle::id), with room to count up from.
+    #[inline]
+    pub(crate) fn hash(self) -> usize {
+        (scatter(Arc::as_ptr(self.store).addr() as u64 ^ self.cell.key.0) >> 33) as usize
     }
 
     /// Calls `verb` as [`Variant::call`] does. Only two words fit in registers, so the handle goes in parts.
@@ -230,7 +236,7 @@ impl<'a> Handle<'a> {
         let adjust = |cell: Cell<'_>, now| cell.adjust(now, adjustment);
         let attempt = self.store.attempt(self.store.variant, self.cell, Clock::read, adjust);
         if attempt.is_err_and(|retry| {
-            retry == Retry::NeedsLock || self.store.retry(self.cell, &adjust).is_none()
+            retry.needs_lock() || self.store.retry(self.cell, &adjust).is_none()
         }) {
             let _ = self.locked(need, |cell| cell.adjust(adjustment));
         }

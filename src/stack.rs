@@ -1,16 +1,15 @@
 //! Several limits, passed all together or not at all.
 
-use std::collections::HashMap;
 use std::fmt;
 
-use crate::algorithm::{Booking, Request};
+use crate::algorithm::{Booking, Request, Retry};
 use crate::denied::Denied;
 use crate::grant::Grant;
 use crate::handle::Handle;
 use crate::store::Generation;
 
 /// Up to this many claims, comparing each pair is quicker than hashing.
-const FEW_CLAIMS: usize = 16;
+const FEW_CLAIMS: usize = 8;
 
 /// A cost on one limiter or key, not yet charged. See [`try_acquire_all`].
 #[derive(Clone, Copy)]
@@ -115,11 +114,12 @@ pub(crate) struct Stack<'a> {
 impl<'a> Stack<'a> {
     #[inline]
     pub(crate) fn new(claims: &'a [Claim<'a>], parts: &'a mut [Part]) -> Stack<'a> {
-        let mut firsts = (claims.len() > FEW_CLAIMS).then(HashMap::new);
+        let mut table =
+            (claims.len() > FEW_CLAIMS).then(|| vec![None; 2 * claims.len().next_power_of_two()]);
         for (index, claim) in claims.iter().enumerate() {
             let id = claim.handle.id();
-            let first = match &mut firsts {
-                Some(firsts) => *firsts.entry(id).or_insert(index),
+            let first = match &mut table {
+                Some(table) => find_or_insert(table, claims, index),
                 None => (0..index).find(|&other| claims[other].handle.id() == id).unwrap_or(index),
             };
             parts[index].acts_through = first;
@@ -167,6 +167,20 @@ impl<'a> Stack<'a> {
             }
         }
         Ok(())
+    }
+}
+
+/// The first claim on the same cell as this one, by linear probing. A key is a random number already, and to
+/// hash it again in std's map would double a claim's time.
+fn find_or_insert(table: &mut [Option<usize>], claims: &[Claim<'_>], index: usize) -> usize {
+    let handle = claims[index].handle;
+    let mut slot = handle.hash();
+    loop {
+        let first = *table[slot & (table.len() - 1)].get_or_insert(index);
+        if claims[first].handle.id() == handle.id() {
+            return first;
+        }
+        slot += 1;
     }
 }
 
@@ -230,8 +244,9 @@ pub(crate) fn check_and_charge<C: Claims>(claims: &C) -> Result<C::Grants, Denie
             claim.handle.note_refusal(denied.reason(), index == denied.index());
         }
     })?;
-    let take =
-        |handle: Handle<'_>, cost| handle.decide(cost, Request::exactly, |_, turn| turn.booking);
+    let take = |Handle { store, cell }, cost| {
+        store.decide_again(cell, Request::exactly(cost), Retry::Raced).map(|turn| turn.booking)
+    };
     stack.charge(take).map_err(|(index, denied)| denied.at_index(index))?;
     Ok(claims.grants(parts.as_mut()))
 }

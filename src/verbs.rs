@@ -120,6 +120,7 @@ macro_rules! verbs {
         }
 
         /// Blocks until at least `cost.start()` is available, then takes as much of the range as fits.
+        #[inline]
         pub fn acquire_some_blocking(
             $($by)? $this,
             cost: RangeInclusive<u64>,

@@ -126,3 +126,11 @@ pub(crate) enum Retry {
     /// The cell, which is locked, must first move to a body of another size.
     Resize,
 }
+
+impl Retry {
+    /// Whether another attempt would fare no better.
+    #[inline]
+    pub(crate) fn needs_lock(self) -> bool {
+        matches!(self, Retry::NeedsLock | Retry::Resize)
+    }
+}

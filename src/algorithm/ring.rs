@@ -289,7 +289,9 @@ impl<'a> Ring<'a> {
             return Err(if self.word.is_locked() { Retry::Resize } else { Retry::NeedsLock });
         }
         let next = self.freeze(tick)?;
-        let (head, open, left) = (self.head(), self.latest.slot(), self.left_by(next));
+        let (head, open) = (self.head(), self.latest.slot());
+        // Empty slots would only lengthen each search.
+        let left = if head.used() == 0 { head.live() + 1 } else { self.left_by(next) };
         let used = head.used().saturating_sub(self.oldest(left));
         // A boundary shares its slot with the tick before it.
         let closes = u64::from(next.slot() != open);

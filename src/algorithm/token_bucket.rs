@@ -96,17 +96,7 @@ impl Bucket {
 
     #[inline]
     pub(super) fn flowed(&self, now: Nanos) -> Tokens {
-        self.flow.by(self.stopped(now))
-    }
-
-    /// A branch, not a `min`, which would lengthen the path from the clock to the CAS.
-    #[inline]
-    fn stopped(&self, now: Nanos) -> Nanos {
-        if now > self.end {
-            cold_path();
-            return self.end;
-        }
-        now
+        self.flow.by(now.min(self.end))
     }
 
     /// Past its range a bucket no longer refills, and a refusal must not say that it will.

@@ -75,6 +75,13 @@ impl SlowState {
         self.schedule.is_quiet()
     }
 
+    /// The word and the time, if the algorithm alone decides every call by then.
+    #[inline]
+    pub(crate) fn if_quiet(&mut self, reading: Nanos) -> Option<(Word<'_>, Nanos)> {
+        self.schedule.now = self.schedule.now.max(reading);
+        self.is_quiet().then(|| (Word::locked(&self.word), self.schedule.now))
+    }
+
     /// Runs `with` on the cell at `now`. The queue is tended before and after, whatever `with` does,
     /// so no change can lose a wake-up.
     #[inline]

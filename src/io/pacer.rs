@@ -43,6 +43,7 @@ impl Pacer {
     }
 
     /// Waits until at least `wanted.start()` is paid for, and returns how much of `wanted` is.
+    #[inline]
     pub fn pay_blocking(&mut self, wanted: RangeInclusive<u64>) -> Result<u64, Denied> {
         while let Some(rest) = self.unpaid(&wanted) {
             let order = Order::new(&self.limits, rest);

@@ -120,8 +120,8 @@ impl CellStore {
         }
     }
 
-    /// Runs `operation` once, with no lock. `time` is called after the word is read, so that the
-    /// state is never much newer than the time.
+    /// Runs `operation` once, if the algorithm alone can answer. That takes no lock, except for a log.
+    /// `time` is called after the word is read, so that the state is never much newer than the time.
     #[inline(always)]
     pub(crate) fn attempt<T>(
         &self,
@@ -130,9 +130,6 @@ impl CellStore {
         time: impl FnMut(&Clock) -> Nanos,
         operation: impl Fn(Cell<'_>, Nanos) -> Result<T, Retry>,
     ) -> Result<T, Retry> {
-        if variant.always_locks() {
-            return Err(Retry::NeedsLock);
-        }
         match &self.cells {
             Cells::Single(single) if !variant.is_keyed() => {
                 single.attempt(variant.kind(), time, operation)
@@ -155,7 +152,6 @@ impl CellStore {
     ) -> Option<T> {
         loop {
             let attempt = match &self.cells {
-                _ if self.variant.always_locks() => return None,
                 Cells::Single(single) => {
                     single.attempt(self.variant.kind(), Clock::read_in_order, operation)
                 }
@@ -246,7 +242,7 @@ impl CellStore {
         request: Request,
         retry: Retry,
     ) -> Result<Turn, Denied> {
-        if retry != Retry::NeedsLock
+        if !retry.needs_lock()
             && let Some(answer) = self.retry(id, &|cell, now| cell.decide(now, request))
         {
             return answer;

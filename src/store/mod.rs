@@ -1,7 +1,7 @@
 //! Where cells live: `Single` has one, `Keys` has one for each key, and `Accounts` several.
 //!
-//! Each offers two ways in: `attempt` runs an operation once with no lock, and `locked` holds the
-//! cell.
+//! Each offers two ways in: `attempt` runs an operation once on the algorithm alone, which takes no
+//! lock except for a log, and `locked` holds the cell.
 
 mod generation;
 mod variant;

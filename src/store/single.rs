@@ -133,6 +133,14 @@ impl Single {
         mut time: impl FnMut(&Clock) -> Nanos,
         operation: impl Fn(Cell<'_>, Nanos) -> Result<T, Retry>,
     ) -> Result<T, Retry> {
+        if kind.always_locks() {
+            let reading = time(&self.clock);
+            let Guarded { slow, rule, log } = &mut *lock(&self.written.guarded);
+            let (word, now) =
+                slow.as_mut().and_then(|state| state.if_quiet(reading)).ok_or(Retry::NeedsLock)?;
+            let body = Body { records: log, ..self.body() };
+            return operation(Cell { kind, ..Cell::new(rule, &self.calendar, word, body) }, now);
+        }
         // Acquire: the rule, salt and ring that go with this value are visible after it.
         let seen = self.written.word.load(Acquire);
         if seen == HELD {
@@ -159,9 +167,7 @@ impl Single {
     #[inline]
     pub(crate) fn locked<T>(&self, with: impl FnOnce(&mut Locked<'_>) -> T) -> T {
         let mut wakes = Wakes::default();
-        // Every call on a log comes here, so its clock is read outside the lock.
-        let early = self.kind.always_locks().then(|| self.clock.read());
-        self.hold(&mut lock(&self.written.guarded), early, |state, rule, home, body, now| {
+        self.hold(&mut lock(&self.written.guarded), |state, rule, home, body, now| {
             state.enter(rule, (home, body), now, &mut wakes, with)
         })
     }
@@ -172,7 +178,7 @@ impl Single {
         self.policy().check_change(policy)?;
         let new = Rule::new(policy);
         if new != guarded.rule {
-            self.hold(&mut guarded, None, |state, old, home, _, now| {
+            self.hold(&mut guarded, |state, old, home, _, now| {
                 state.change_rule(old, &new, home, now, &mut wakes);
                 self.rule.store(&new, self.generations.advance().scattered());
             });
@@ -187,13 +193,12 @@ impl Single {
     fn hold<T>(
         &self,
         Guarded { slow, rule, log, .. }: &mut Guarded,
-        reading: Option<Nanos>,
         with: impl FnOnce(&mut SlowState, &Rule, &dyn Home, Body<'_>, Nanos) -> T,
     ) -> T {
         let (word, is_log) = (&self.written.word, self.kind.always_locks());
         let mut passing = None;
         let (state, now) = match slow {
-            Some(state) => (&mut **state, reading.unwrap_or_else(|| self.clock.read())),
+            Some(state) => (&mut **state, self.clock.read()),
             None => {
                 let state = SlowState::new(cell::hold(word) ^ self.rule.salt());
                 (passing.insert(state), self.clock.read_in_order())

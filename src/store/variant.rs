@@ -2,6 +2,9 @@
 //!
 //! One function for all pairings spills its registers, and takes a third longer. So each gets its
 //! own, and a verb is one call through a table of them. This file is all that there is to that.
+//!
+//! A table takes a second or two to compile. So the functions that lead to one are `#[inline]` or
+//! generic, and a program compiles only the verbs that it calls.
 
 use crate::algorithm::Kind;
 
@@ -10,17 +13,12 @@ use crate::algorithm::Kind;
 pub(crate) struct Variant(u8);
 
 impl Variant {
-    const KEYED: u8 = 5;
-    /// Every call on a log takes the lock, so it needs only one.
-    const LOG: Variant = Variant(10);
+    const KEYED: u8 = 6;
     /// Each row of an account has its own algorithm.
-    pub(super) const ACCOUNTS: Variant = Variant(11);
+    pub(super) const ACCOUNTS: Variant = Variant(12);
 
     pub(super) fn new(keyed: bool, kind: Kind) -> Variant {
-        match kind {
-            Kind::SlidingLog => Variant::LOG,
-            _ => Variant(kind as u8 + u8::from(keyed) * Variant::KEYED),
-        }
+        Variant(kind as u8 + u8::from(keyed) * Variant::KEYED)
     }
 
     #[inline]
@@ -33,20 +31,15 @@ impl Variant {
         self == Variant::ACCOUNTS
     }
 
-    #[inline]
-    pub(super) fn always_locks(self) -> bool {
-        self == Variant::LOG
-    }
-
     /// Not for accounts.
     #[inline]
     pub(super) fn kind(self) -> Kind {
         match self.0 {
-            0 | 5 => Kind::TokenBucket,
-            1 | 6 => Kind::LeakyBucket,
-            2 | 7 => Kind::SlidingWindow,
-            3 | 8 => Kind::FixedWindow,
-            4 | 9 => Kind::WeightedWindow,
+            0 | 6 => Kind::TokenBucket,
+            1 | 7 => Kind::LeakyBucket,
+            2 | 8 => Kind::SlidingWindow,
+            3 | 9 => Kind::FixedWindow,
+            4 | 10 => Kind::WeightedWindow,
             _ => Kind::SlidingLog,
         }
     }
@@ -61,7 +54,7 @@ impl Variant {
         macro_rules! table {
             ($($variant:literal)*) => { const { &[$(with::<$variant, A, B, T>),*] } };
         }
-        let table: &[fn(A, B, F) -> T; 12] = table!(0 1 2 3 4 5 6 7 8 9 10 11);
+        let table: &[fn(A, B, F) -> T; 13] = table!(0 1 2 3 4 5 6 7 8 9 10 11 12);
         table[usize::from(self.0)](a, b, verb)
     }
 }

@@ -54,6 +54,7 @@ pub(crate) fn block<C: Claims>(claims: C, terms: Terms) -> Result<C::Grants, Den
 }
 
 /// Blocks for at least the start of `cost`, and takes as much of it as fits.
+#[inline]
 pub(crate) fn block_for_some(
     handle: Handle<'_>,
     cost: RangeInclusive<u64>,

@@ -1,6 +1,6 @@
 //! A key's cell is unpacked, grows, and is packed again, while others call it.
 
-use loom_sync::Fault::{Relaxed, SplitCas, SplitSwap};
+use loom_sync::Fault::{NoLock, Relaxed, SplitCas, SplitSwap};
 
 use crate::model::{HOLD, Model, OVER_ADMITTED, UNORDERED};
 use crate::race::{NO_SUCH_ORDER, Race};
@@ -95,4 +95,15 @@ fn evicting_a_block_racing_its_key() {
         .thread(&[Take(2)])
         .with_any_wait()
         .check(0..=2, Model::with_preemptions(2).catches(SplitCas("keys/entry.rs"), NO_SUCH_ORDER));
+}
+
+/// The log is full, so a later turn moves it to a larger block, while the other call waits for the lock.
+#[test]
+fn a_larger_log_racing_a_decision() {
+    let model = Model::with_preemptions(2).catches(NoLock("keys/directory.rs"), OVER_ADMITTED);
+    window("sliding-log 4/8s")
+        .after(&[Take(1), Advance(1000), Take(1)])
+        .thread(&[Advance(1000), Take(1), Take(1)])
+        .thread(&[Take(1)])
+        .check(2..=2, model);
 }

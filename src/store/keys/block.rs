@@ -9,8 +9,9 @@
 use std::alloc::{self, Layout};
 use std::ptr::{self, NonNull};
 
-use crate::algorithm::{Body, Bucket, Kind, Rule};
+use crate::algorithm::{Body, Bucket, Cell, Kind, Rule, Word};
 use crate::cell::HELD;
+use crate::clock::Calendar;
 use crate::sync::reclaim::{Pin, Retired};
 use crate::sync::{AtomicU64, Relaxed};
 
@@ -148,6 +149,19 @@ impl<'a> Block<'a> {
         let (words, own) = (self.words, self.own);
         let word = |index: usize| words[words.len() - own + index].load(Relaxed);
         (own > 0).then(|| Rule::from_words(kind, word))
+    }
+
+    /// Its cell, under the key's own rule or else the `common` one.
+    #[inline]
+    pub(super) fn cell(
+        self,
+        kind: Kind,
+        common: &'a Rule,
+        calendar: &'a Calendar,
+        word: Word<'a>,
+    ) -> Cell<'a> {
+        let (limit, bucket) = self.own(kind).unwrap_or((common.limit, common.bucket));
+        Cell { kind, limit, bucket, ..Cell::new(common, calendar, word, self.body()) }
     }
 
     pub(super) fn own_rule(self, common: &Rule) -> Option<Rule> {

@@ -148,11 +148,14 @@ impl Keys {
             |pin| {
                 let table = self.all.directory.table(key, pin).ok_or(Retry::NeedsLock)?;
                 let entry = table.find(key, pin).ok_or(Retry::NeedsLock)?;
-                let time = |_| {
+                let mut time = |_| {
                     Some(time(&self.all.clock))
                         .filter(|&now| !self.evictor.is_due(now))
                         .ok_or(Retry::RecheckClock)
                 };
+                if kind.always_locks() {
+                    return self.all.attempt_on_log(key, entry, pin, time(0)?, operation);
+                }
                 entry.attempt(kind, &self.all.calendar, time, operation)
             },
         );

@@ -60,7 +60,7 @@ impl Directory {
     pub(super) const SHARD_BYTES: usize = size_of::<Mutex<Shard>>() + 2 * size_of::<Slot>() + 16;
 
     pub(super) fn new() -> Directory {
-        let root = Box::<Mutex<Shard>>::default();
+        let root = Box::new(Mutex::new(Shard::default()));
         let slot = Slot { table: AtomicU64::new(0), shard: AtomicU64::new(address_of(&*root)) };
         Directory {
             slots: Published::new(Box::new([slot]), Readers::new()),

@@ -172,13 +172,21 @@ impl<'a> Entry<'a> {
                     return Err(Retry::NeedsLock);
                 }
                 let argument = after_word(seen)?;
-                let cell =
-                    Cell::new(self.rule, calendar, Word::shared(block.word(), seen), block.body());
-                let (limit, bucket) = block.own(kind).unwrap_or((cell.limit, cell.bucket));
-                operation(Cell { kind, limit, bucket, ..cell }, argument)
+                let word = Word::shared(block.word(), seen);
+                operation(block.cell(kind, self.rule, calendar, word), argument)
             }
             Contents::Moved => Err(Retry::Raced),
             _ => Err(Retry::NeedsLock),
+        }
+    }
+
+    /// Its block, if it has one and the cell is not held.
+    #[inline]
+    pub(super) fn quiet_block(self) -> Option<Block<'a>> {
+        match self.contents() {
+            // Relaxed: it is only a hint, except under the lock.
+            Contents::Block(block) if block.word().load(Relaxed) != HELD => Some(block),
+            _ => None,
         }
     }
 

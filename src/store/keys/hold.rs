@@ -97,9 +97,9 @@ impl Visit<'_> {
             Origin::Stored(from) => (from, from.hold()),
             Origin::New => (entry, (None, 0)),
         };
-        // Every call on a log has this lock, so no other can have left its state ahead of the shard's time.
-        let reading =
-            if kind.always_locks() { all.clock.read() } else { all.clock.read_in_order() };
+        // If only holders of this lock could reach the cell, its state is not ahead of the shard's time.
+        let was_locked = kind.always_locks() || bits == HELD;
+        let reading = if was_locked { all.clock.read() } else { all.clock.read_in_order() };
         let now = self.advance_to(reading);
 
         let old_own = block.and_then(|block| block.own_rule(from.rule));

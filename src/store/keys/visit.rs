@@ -11,7 +11,7 @@ use super::policies::Policies;
 use super::shard::Shard;
 use super::sizes::Sizes;
 use super::table::Table;
-use crate::algorithm::{Cell, Retry};
+use crate::algorithm::{Cell, Kind, Retry, Word};
 use crate::cell::Wakes;
 use crate::clock::{Calendar, Clock};
 use crate::sync::reclaim::{Garbage, Pin, Retired};
@@ -81,6 +81,26 @@ impl Shards {
         self.with_entry(key, |entry| {
             entry.attempt(entry.rule.kind, &self.calendar, time, operation)
         })
+    }
+
+    /// A log's attempt, which has the shard's lock, but leaves the log in the block that it has.
+    #[inline]
+    pub(super) fn attempt_on_log<T>(
+        &self,
+        key: Fingerprint,
+        entry: Entry<'_>,
+        pin: &Pin,
+        reading: Nanos,
+        operation: impl Fn(Cell<'_>, Nanos) -> Result<T, Retry>,
+    ) -> Result<T, Retry> {
+        entry.quiet_block().ok_or(Retry::NeedsLock)?;
+        let Ok(mut shard) =
+            self.directory.shard(key, pin, |shard| Ok::<_, Infallible>(lock(shard)));
+        // Only now does the answer hold.
+        let block = entry.quiet_block().ok_or(Retry::NeedsLock)?;
+        shard.now = shard.now.max(reading);
+        let word = Word::locked(block.word());
+        operation(block.cell(Kind::SlidingLog, entry.rule, &self.calendar, word), shard.now)
     }
 
     pub(super) fn is_stored(&self, key: Fingerprint) -> bool {
