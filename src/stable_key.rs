@@ -9,9 +9,9 @@ use std::net::IpAddr;
 
 /// A key that every process and every build encodes the same way, which `Hash` does not promise.
 ///
-/// Text and bytes, unsigned integers, IP addresses and pairs of these are keys. A key of one of
-/// those types never equals a key of another: `"7"` is not `7`. For a type of your own, pass its
-/// bytes.
+/// Text and bytes, integers of 16 bits or more, IP addresses and pairs of these are keys. A key of one of
+/// those sorts never equals a key of another: `"7"` is not `7`, but `7_i64` is `7_u32`. For a type of your
+/// own, pass its bytes.
 pub trait StableKey: Identify {}
 
 impl<K: Identify + ?Sized> StableKey for K {}
@@ -56,6 +56,10 @@ macro_rules! identify {
 identify!([u8], Vec<u8> => |bytes| Identity::Text(bytes.into()));
 identify!(str, String => |text| text.as_bytes().identity());
 identify!(u16, u32, u64, u128, usize => |number| Identity::Number(*number as _));
+identify!(i16, i32, i64, i128, isize => |number| match u128::try_from(*number) {
+    Ok(number) => Identity::Number(number),
+    Err(_) => Identity::Encoded(format!("%n{number}").into()),
+});
 identify!(IpAddr => |address| Identity::Address(*address));
 
 impl<const N: usize> Identify for [u8; N] {

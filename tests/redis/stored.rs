@@ -134,6 +134,7 @@ async fn no_two_keys_or_names_collide() {
         keys.extend(texts.map(|text| keyed.key(text)));
         keys.extend([
             keyed.key(&7_u64),
+            keyed.key(&-7_i64),
             keyed.key(&IpAddr::from([127, 0, 0, 1])),
             keyed.key(b"\xff"),
             keyed.key(b"\xfe"),

@@ -172,6 +172,9 @@ fn keys_of_different_types_are_different_keys() {
     for account in [
         quotas.key("7", &plan),
         quotas.key(&7_u64, &plan),
+        quotas.key(&-7_i64, &plan),
+        quotas.key("%n-7", &plan),
+        quotas.key(&(-7_i128).cast_unsigned(), &plan),
         quotas.key(&7_u64.to_le_bytes(), &plan),
         quotas.key(&(7_u128 << 64 | 7), &plan),
         quotas.key(&address, &plan),
@@ -186,4 +189,5 @@ fn keys_of_different_types_are_different_keys() {
         (quotas.key(&7_u16, &plan).available(), quotas.key(b"7", &plan).available()),
         (0, 0)
     );
+    assert_eq!([7_i32, -7, 8].map(|id| quotas.key(&id, &plan).available()), [0, 0, 1]);
 }
