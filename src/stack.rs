@@ -250,3 +250,65 @@ pub(crate) fn check_and_charge<C: Claims>(claims: &C) -> Result<C::Grants, Denie
     stack.charge(take).map_err(|(index, denied)| denied.at_index(index))?;
     Ok(claims.grants(parts.as_mut()))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::{Keyed, Limiter, ManualClock};
+
+    /// Charges a key's claim, lets `between` happen, and loses the race for another limit.
+    fn lose_a_race(first: Claim<'_>, between: impl Fn()) {
+        let other = Limiter::new("1/s".parse().unwrap());
+        let (claims, mut parts) = ([first, other.claim(1)], [Part::default(); 2]);
+        let charged = Stack::new(&claims, &mut parts).charge(|handle, cost| {
+            if !handle.is_key() {
+                between();
+                return Err(());
+            }
+            handle.decide(cost, Request::exactly, |_, turn| turn.booking).map_err(drop)
+        });
+        assert_eq!(charged, Err((1, ())));
+    }
+
+    fn buckets() -> (Keyed<u64>, ManualClock) {
+        let (policy, clock) = ("token-bucket 1/s burst 10".parse().unwrap(), ManualClock::new());
+        (Keyed::builder(policy).clock(&clock).build().unwrap(), clock)
+    }
+
+    #[test]
+    fn with_a_booking_behind_it_only_what_is_still_owed_is_undone() {
+        let (keyed, clock) = buckets();
+        let key = keyed.key(&0);
+        lose_a_race(key.claim(4), || {
+            clock.advance(Duration::from_secs(3));
+            key.try_acquire(5).unwrap();
+        });
+        assert_eq!(key.available(), 5);
+    }
+
+    #[test]
+    fn a_charge_is_not_undone_after_its_key_was_reset() {
+        for others in [0, 1_000] {
+            let (keyed, _) = buckets();
+            let key = keyed.key(&0);
+            (1..=others).for_each(|other| _ = keyed.key(&other).try_acquire(1));
+            lose_a_race(key.claim(4), || {
+                (0..=others).for_each(|other| keyed.key(&other).reset());
+                key.try_acquire(3).unwrap();
+            });
+            assert_eq!(key.available(), 7);
+        }
+    }
+
+    #[test]
+    fn a_charge_is_undone_after_an_earlier_reset_or_another_keys() {
+        let (keyed, _) = buckets();
+        let [key, other] = [0, 1].map(|key| keyed.key(&key));
+        [key, other].iter().for_each(|key| _ = key.try_acquire(1));
+        key.reset();
+        lose_a_race(key.claim(4), || other.reset());
+        assert_eq!(key.available(), 10);
+    }
+}

@@ -130,3 +130,14 @@ fn debt_is_repaid_at_the_new_rate_though_reservations_are_not() {
         assert_eq!(gate.wait_for(1), secs(10));
     });
 }
+
+#[test]
+fn reservations_from_before_a_reset_do_not_hold_a_new_rate_back() {
+    on("token-bucket 1/s burst 1", |gate, _| {
+        (0..100).for_each(|_| _ = gate.reserve(1, Duration::MAX).unwrap());
+        gate.reset();
+        gate.try_acquire(1).unwrap().settle(50);
+        gate.set_policy(policy("token-bucket 10/s burst 1")).unwrap();
+        assert_eq!(gate.wait_for(1), secs(5));
+    });
+}

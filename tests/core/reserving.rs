@@ -86,3 +86,25 @@ fn an_owned_reservation_becomes_an_owned_grant() {
         assert_eq!(gate.wait_for(10), ms(5));
     });
 }
+
+#[test]
+fn a_bucket_cannot_cancel_after_a_new_policy() {
+    on("token-bucket 1/s burst 1", |gate, _| {
+        gate.try_acquire(1).unwrap();
+        let stale = gate.reserve(1, Duration::MAX).unwrap();
+        gate.set_policy("token-bucket 100/s burst 1".parse().unwrap()).unwrap();
+        stale.cancel();
+        assert_eq!(gate.wait_for(1), ms(1_010));
+    });
+}
+
+#[test]
+fn a_weighted_windows_reservation_keeps_its_turn_when_all_before_it_is_credited() {
+    on("weighted-window 10/s", |gate, clock| {
+        let grant = gate.try_acquire(10).unwrap();
+        assert_eq!(gate.reserve(5, Duration::MAX).unwrap().delay(), ms(1_500));
+        grant.settle(0);
+        clock.advance(ms(1_100));
+        assert_eq!(gate.wait_for(1), ms(400));
+    });
+}

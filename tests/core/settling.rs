@@ -116,3 +116,18 @@ fn racing_caps_charge_the_difference_once() {
         assert_eq!(gate.available(), 100);
     });
 }
+
+#[test]
+fn what_was_owed_before_a_pause_drains_while_a_turn_waits_for_its_end() {
+    on("token-bucket 1/s burst 10", |gate, clock| {
+        clock.advance(secs(100));
+        gate.try_acquire(4).unwrap();
+        gate.pause(secs(60));
+        gate.reserve(1, secs(60)).unwrap().into_grant();
+        let used_after = |seconds| {
+            clock.advance(secs(seconds));
+            gate.status().used()
+        };
+        assert_eq!([0, 3, 10].map(used_after), [5, 2, 1]);
+    });
+}

@@ -1,5 +1,7 @@
 //! A table at its bound on memory.
 
+use std::time::Duration;
+
 use fastrand::Rng;
 use ratesluice::{Keyed, ManualClock, Policy};
 
@@ -7,11 +9,14 @@ use crate::support::{DAY, policy};
 
 const LEAST_BYTES: usize = 4 << 20;
 
-/// A table that pauses have forced past its bound, with keys 0 to 9 stored before that.
-fn overfull(policy: Policy) -> (Keyed<u64>, ManualClock) {
+/// A table that pauses have forced past its bound. Before that, key 0 made a call at each of `turns`.
+fn overfull(policy: Policy, turns: &[Duration]) -> (Keyed<u64>, ManualClock) {
     let clock = ManualClock::new();
     let keyed = Keyed::builder(policy).clock(&clock).max_bytes(LEAST_BYTES).build().unwrap();
-    (0..10).for_each(|key| _ = keyed.key(&key).try_acquire(1).unwrap());
+    for &turn in turns {
+        clock.advance_to(turn);
+        keyed.key(&0).try_acquire(1).unwrap();
+    }
     let pause = |key| keyed.key(&key).pause(DAY * 1_000);
     (10..).take_while(|_| keyed.memory_bytes() < LEAST_BYTES * 9 / 8).for_each(pause);
     (keyed, clock)
@@ -19,15 +24,19 @@ fn overfull(policy: Policy) -> (Keyed<u64>, ManualClock) {
 
 #[test]
 fn a_key_that_cannot_grow_counts_each_booking_for_one_to_two_periods() {
-    for text in [
+    let texts = [
         "50/day",
         "sliding-log 50/day",
         "sliding-window 50/day slots 3600",
         "weighted-window 50/day",
-    ] {
-        let (keyed, clock) = overfull(policy(text));
+    ];
+    // After one call a key is in its entry, and after several in a block.
+    let in_entry = texts.map(|text| (text, 1));
+    for (text, calls) in in_entry.into_iter().chain([(texts[0], 4), (texts[1], 4)]) {
+        let mut turns = Vec::from_iter((0..calls).map(|call| DAY / 10 * call));
+        let (keyed, clock) = overfull(policy(text), &turns);
         let (rng, before) = (&mut Rng::with_seed(1), keyed.memory_bytes());
-        let (mut turns, mut was_coarse) = (vec![clock.now()], false);
+        let mut was_coarse = false;
         for _ in 0..600 {
             clock.advance(DAY / 4_000 * rng.u32(..200));
             let within =
@@ -48,9 +57,10 @@ fn a_key_that_cannot_grow_counts_each_booking_for_one_to_two_periods() {
 
 #[test]
 fn large_counts_are_rounded_up_and_never_down() {
-    let (keyed, clock) = overfull(policy("4G/day"));
+    let (keyed, clock) = overfull(policy("4G/day"), &[DAY * 7 / 10]);
     let mut total = 1;
-    for cost in [1_234_567, 1, 987_654_321, 3] {
+    // The last three are in the next period.
+    for cost in [1_234_567, 1, 987_654_321, 3, 1_999_999_999, 5] {
         clock.advance(DAY / 10);
         keyed.key(&0).try_acquire(cost).unwrap();
         total += cost;

@@ -70,3 +70,46 @@ fn a_key_with_its_own_policy_can_cancel_after_the_tables_has_changed() {
     reservation.cancel();
     assert_eq!(refusal(key.peek(1)).1, Some(secs(1)));
 }
+
+#[test]
+fn no_reset_key_can_cancel_however_many_there_are() {
+    let (keyed, _) = table(policy("token-bucket 1/s burst 1"), 10_000);
+    let reserve = |key| {
+        keyed.key(&key).try_acquire(1).unwrap();
+        keyed.key(&key).reserve(1, Duration::MAX).unwrap()
+    };
+    let mut stale = Vec::new();
+    for key in 1..3_000 {
+        stale.push(reserve(key));
+        keyed.key(&key).reset();
+        keyed.key(&key).try_acquire(1).unwrap();
+    }
+    stale.into_iter().for_each(|reservation| reservation.cancel());
+    assert!((1..3_000).all(|key| keyed.key(&key).available() == 0));
+
+    let fresh = reserve(0);
+    keyed.key(&1).reset();
+    fresh.cancel();
+    assert_eq!(refusal(keyed.key(&0).peek(1)).1, Some(secs(1)));
+}
+
+#[test]
+fn a_credit_from_before_a_reset_misses_a_key_that_was_dropped_and_came_back() {
+    for algorithm in ["sliding-window", "fixed-window", "weighted-window", "sliding-log"] {
+        for has_own_policy in [false, true] {
+            let policy = policy(&format!("{algorithm} 10/min"));
+            let (keyed, _) = table(policy, 1);
+            let key = keyed.key(&0);
+            if has_own_policy {
+                key.set_policy(policy).unwrap();
+            }
+            let stale = key.try_acquire(4).unwrap();
+            key.reset();
+            keyed.key(&1).try_acquire(1).unwrap().settle(0);
+            assert_eq!(keyed.len(), 1);
+            key.try_acquire(10).unwrap();
+            stale.settle(0);
+            assert_eq!(key.available(), 0, "{policy}");
+        }
+    }
+}

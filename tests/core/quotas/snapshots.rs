@@ -203,3 +203,14 @@ fn keys_that_were_paused_past_the_bound_are_restored() {
     (200..300_u64).for_each(|key| quotas.key(&key, &plan).pause(DAY));
     assert_eq!(builder.restore(&saved(&quotas)[..]).unwrap().len(), quotas.len());
 }
+
+#[test]
+fn a_month_that_was_spent_on_the_1st_is_still_spent_on_the_31st() {
+    let (first_of_march, plan) = (DAY * 45, plan("5/month"));
+    let quotas = Quotas::builder().clock(dated(first_of_march)).build().unwrap();
+    quotas.key("acme", &plan).try_acquire(5).unwrap();
+    let left_after = |time| {
+        restored(&saved(&quotas), &dated(first_of_march + time)).key("acme", &plan).available()
+    };
+    assert_eq!([DAY * 31 - secs(1), DAY * 31].map(left_after), [0, 5]);
+}
