@@ -12,7 +12,7 @@ use crate::units::{Flow, Nanos, Tokens, mul_wide};
 pub enum Reason {
     /// The cost is above the burst, capacity or count, so it can never pass.
     TooCostly,
-    /// The key is new, and the table is full of keys that owe.
+    /// The key is new, and the table is full of keys that [owe](crate#words).
     TooManyKeys,
     /// The leaky bucket has no room for this cost.
     QueueFull,

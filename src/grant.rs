@@ -65,7 +65,7 @@ impl<'a> Grant<'a> {
     ///
     /// More is charged now, into debt if need be. Less is a credit: a bucket gets it now, capped at
     /// full, and a window takes it off the original booking while that still counts. A window's
-    /// credit takes the cell's lock.
+    /// credit takes the [cell](crate#words)'s lock.
     pub fn settle(self, actual: u64) {
         self.handle.settle(self.booking, actual);
     }
@@ -157,7 +157,7 @@ impl<'a> Reservation<'a> {
         self.turn.delay.into()
     }
 
-    /// Gives the cost back, if the turn is still to come. It takes the cell's lock.
+    /// Gives the cost back, if the turn is still to come. It takes the [cell](crate#words)'s lock.
     ///
     /// A bucket takes it back only if nothing was booked behind it, so cancelling in reverse order
     /// returns all; and not after a `reset` or a change of policy. A window always takes the cost

@@ -28,7 +28,7 @@ type KeyType<K> = PhantomData<fn() -> Box<K>>;
 /// ```
 ///
 /// Keys are told apart by their [`Hash`] alone, under a secret, so memory does not depend on their
-/// length. A key that owes is never forgotten. One that owes nothing is the same as a new one, so
+/// length. A key that [owes](crate#words) is never forgotten. One that owes nothing is the same as a new one, so
 /// its room is reused, with no thread and no call from you. When the table is full of keys that
 /// owe, a new key gets [`TooManyKeys`](crate::Reason::TooManyKeys), and known keys work on.
 ///
@@ -136,7 +136,7 @@ impl<K: ?Sized> Keyed<K> {
         self.policy().check_change(policy)
     }
 
-    /// How many keys are stored: all that owe, and some that no longer do.
+    /// How many keys are stored: all that [owe](crate#words), and some that no longer do.
     pub fn len(&self) -> usize {
         self.0.keys().len()
     }
@@ -146,7 +146,7 @@ impl<K: ?Sized> Keyed<K> {
         self.len() == 0
     }
 
-    /// How many keys that owe there is always room for. Under a bound on memory, that is
+    /// How many keys that [owe](crate#words) there is always room for. Under a bound on memory, that is
     /// keys of a bucket, or with one slot or one entry booked.
     pub fn max_keys(&self) -> usize {
         self.0.keys().max_keys()
@@ -201,7 +201,7 @@ impl<K: ?Sized> KeyedBuilder<K> {
         KeyedBuilder { clock: Some(clock.into()), ..self }
     }
 
-    /// Sets how many keys that owe there is always room for. The table starts small, and holds at
+    /// Sets how many keys that [owe](crate#words) there is always room for. The table starts small, and holds at
     /// most one and a half times this; only `pause` and `settle`, which cannot refuse, go past that.
     ///
     /// This takes the place of the bound on memory, [`max_bytes`](KeyedBuilder::max_bytes).

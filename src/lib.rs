@@ -22,7 +22,7 @@
 //! |---|---|
 //! | pass or refuse now | [`Limiter::try_acquire`], [`Limiter::try_acquire_some`] |
 //! | book a later turn | [`Limiter::reserve`] |
-//! | wait in line | [`Limiter::acquire_blocking`], or `acquire` with the `tokio` feature |
+//! | wait for a turn | [`Limiter::acquire_blocking`], or `acquire` with the `tokio` feature |
 //! | pass several limits or none | [`try_acquire_all`], [`acquire_all_blocking`] |
 //! | sell plans, and keep their usage across restarts | [`Quotas`], [`Plan`] |
 //! | correct a charge, back off, or retune | [`Grant::settle`], [`Limiter::pause`], [`Limiter::set_policy`] |
@@ -43,7 +43,8 @@
 //! | `redis` | the `redis` module: one limit across many machines |
 //! | `redis-tls` | `redis`, and `rediss://` addresses, through rustls |
 //! | `serde` | [`Plan`], [`Policy`] and [`Rate`] as their text; with `tower`, rules files |
-
+//!
+#![doc = include_str!("../docs/words.md")]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 // Each group imports only from those above it.

@@ -65,7 +65,7 @@ impl Status {
         self.remaining
     }
 
-    /// The time until nothing is owed and no pause is left, if nothing else happens.
+    /// The time until nothing is [owed](crate#words) and no pause is left, if nothing else happens.
     /// It is [`Duration::MAX`] for a spent zero rate. For a key that a full table would turn away,
     /// it is the wait for room.
     pub fn reset_after(&self) -> Duration {

@@ -6,7 +6,7 @@ macro_rules! verbs {
     (&$this:ident, $life:lifetime) => { verbs!(@ [&] $this, $life); };
     ($this:ident, $life:lifetime) => { verbs!(@ [] $this, $life); };
     (@ [$($by:tt)?] $this:ident, $life:lifetime) => {
-        /// Charges `cost` if its turn is now.
+        /// Charges `cost` if its [turn](crate#words) is now.
         ///
         /// A leaky bucket has a turn now only when it is empty; to queue, use [`reserve`](Self::reserve)
         /// or a waiting call.
@@ -29,7 +29,7 @@ macro_rules! verbs {
             Grant::try_acquire_some($this.handle(), cost)
         }
 
-        /// Books the earliest turn that is not before an earlier booking, if it is at most `max_wait`
+        /// Books the earliest [turn](crate#words) that is not before an earlier booking, if it is at most `max_wait`
         /// away. The caller does the waiting.
         #[inline]
         pub fn reserve($($by)? $this, cost: u64, max_wait: Duration) -> Result<Reservation<$life>, Denied> {
@@ -98,7 +98,7 @@ macro_rules! verbs {
 
         /// Blocks the thread until `cost` passes, for at most `max_wait`. It needs no runtime.
         ///
-        /// Threads and tasks share one queue, and have their turns in the order they came. A later call
+        /// Threads and tasks share one [queue](crate#words), and have their turns in the order they came. A later call
         /// passes only if there is enough for the waiters and for it. A call fails at once if its cost
         /// can never pass, if the leaky bucket is full (waiters count), or if its turn behind the
         /// waiters is more than `max_wait` away; and otherwise by the deadline.

@@ -33,7 +33,7 @@ use crate::store::{Bound, CellStore};
 ///
 /// Usage belongs to the key and the *kind* of policy: its algorithm, period, slots and offset. So a key
 /// that changes its plan keeps what it has used, and nothing is cut to a lower limit. A bucket goes on
-/// refilling at its old rate until a call finds that it owes no more than the new burst.
+/// refilling at its old rate until a call finds that it [owes](crate#words) no more than the new burst.
 ///
 /// Keys are stored, bounded and forgotten as those of a [`Keyed`](crate::Keyed) are. One that owes under
 /// any kind is never refused for room. A known key on an unchanged plan is as lock-free as one of a
@@ -65,7 +65,7 @@ impl Quotas {
         Account(PlanHandle { store: &self.store, key: self.hash.of(&key.identity()), plan })
     }
 
-    /// Writes a snapshot of all that keys owe, and of their pauses. Calls may go on meanwhile: it then holds
+    /// Writes a snapshot of all that keys [owe](crate#words), and of their pauses. Calls may go on meanwhile: it then holds
     /// at least all that was granted before this began.
     ///
     /// It holds no key, but it lets its reader test whether a key is in it. Keep it private.
@@ -100,7 +100,7 @@ impl Quotas {
         replace_file(path.as_ref(), |file| self.save(file))
     }
 
-    /// How many keys are stored: all that owe, and some that no longer do.
+    /// How many keys are stored: all that [owe](crate#words), and some that no longer do.
     pub fn len(&self) -> usize {
         self.store.accounts().keys.len()
     }

@@ -10,7 +10,7 @@ use crate::policy::{Policy, PolicyError, Rate, or_panic};
 /// Most calls read no clock and write nothing that another thread reads. In return, its burst lies
 /// between 31/32 of `burst` and `burst`, so a cost near `burst` may be
 /// [`TooCostly`](crate::Reason::TooCostly), and it cannot wait or settle. Below a burst of 1,024 it
-/// is an exact token bucket, at that speed. The larger the burst, the larger the leases, up to a
+/// is an exact token bucket, at that speed. The larger the burst, the larger the [leases](crate#words), up to a
 /// burst of about 16 million.
 ///
 /// A thread's first call may lock and allocate. A thread that ends hands its lease to the next one.

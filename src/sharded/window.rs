@@ -8,7 +8,7 @@ use crate::policy::{Policy, PolicyError, Rate, or_panic};
 /// A sliding window for millions of calls a second on many cores. Clones share the state.
 ///
 /// It never grants more than `n` in any period, and at least 31/32 of `n` is within reach. Its threads
-/// take leases as those of a [`ShardedBucket`](crate::ShardedBucket) do, so most calls read no clock.
+/// take [leases](crate#words) as those of a [`ShardedBucket`](crate::ShardedBucket) do, so most calls read no clock.
 /// Below an `n` of 1,024 it is an exact sliding window, at that speed.
 ///
 /// ```
