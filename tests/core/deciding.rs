@@ -8,7 +8,7 @@ use std::time::Duration;
 use ratesluice::{Algorithm, Reason};
 
 use crate::gate::{
-    on_both_stores, on_every_policy, on_every_policy_but_leaky, per_second, refusal,
+    on, on_both_stores, on_every_policy, on_every_policy_but_leaky, per_second, refusal,
 };
 use crate::support::{ms, ns, secs};
 
@@ -113,4 +113,15 @@ fn racing_threads_share_exactly_the_limit() {
             assert_eq!(granted as u64, LIMIT);
         });
     }
+}
+
+#[test]
+fn a_call_on_a_slots_very_end_adds_to_those_before_it() {
+    on("sliding-window 10/min", |gate, clock| {
+        clock.advance(ms(500));
+        gate.try_acquire(3).unwrap();
+        clock.advance(ms(500));
+        gate.try_acquire(4).unwrap();
+        assert_eq!((gate.available(), gate.wait_for(10)), (3, secs(60)));
+    });
 }

@@ -92,3 +92,16 @@ async fn a_restored_store_wakes_its_waiters_by_its_own_time() {
     let (grant, ()) = tokio::join!(timeout(secs(60), call), async { after.advance(secs(1)) });
     grant.unwrap().unwrap();
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_credit_reaches_every_waiter_that_it_covers() {
+    let (quotas, plan) = (quotas(), plan("3/day"));
+    let (account, start) = (quotas.key("acme", &plan), Instant::now());
+    let estimate = account.try_acquire(3).unwrap();
+    let settle = async {
+        sleep(secs(2)).await;
+        estimate.settle(0);
+    };
+    let waiters = futures_util::future::join_all((0..3).map(|_| tenths(start, account.acquire(1))));
+    assert_eq!(tokio::join!(waiters, settle).0, [20; 3]);
+}
