@@ -20,7 +20,7 @@ use crate::denied::Denied;
 use crate::policy::{Policy, PolicyError};
 use crate::status::Status;
 use crate::store::generation::Generation;
-use crate::sync::{AtomicU64, Relaxed};
+use crate::sync::{AtomicU64, Relaxed, prefetch};
 use crate::units::Nanos;
 
 pub(crate) struct Keys {
@@ -170,7 +170,7 @@ impl Keys {
             if directory.has_split(pin) {
                 let tables =
                     calls.iter().filter_map(|&(key, _)| Some((key, directory.table(key, pin)?)));
-                tables.clone().for_each(|(key, table)| table.prefetch(key));
+                tables.clone().for_each(|(_, table)| prefetch(std::ptr::from_ref(table).addr()));
                 if tables.clone().next().is_some_and(|(_, table)| !table.rule.kind.is_bucket()) {
                     tables
                         .filter_map(|(key, table)| table.find(key, pin))

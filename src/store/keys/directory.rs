@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::fingerprint::Fingerprint;
 use super::shard::{Shard, Span};
-use super::table::Table;
+use super::table::{Outline, Table};
 use crate::sync::reclaim::{Garbage, Pin, Published, Readers, Retired};
 use crate::sync::{Acquire, AtomicU64, Mutex, MutexGuard, Relaxed, Release, lock};
 use crate::units::mul_high;
@@ -19,6 +19,8 @@ use crate::units::mul_high;
 struct Slot {
     table: AtomicU64,
     shard: AtomicU64,
+    /// A hint, so `Relaxed`.
+    outline: AtomicU64,
 }
 
 /// Owns the shards, and one count of each table.
@@ -61,7 +63,7 @@ impl Directory {
 
     pub(super) fn new() -> Directory {
         let root = Box::new(Mutex::new(Shard::default()));
-        let slot = Slot { table: AtomicU64::new(0), shard: AtomicU64::new(address_of(&*root)) };
+        let slot = Slot { shard: AtomicU64::new(address_of(&*root)), ..Slot::default() };
         Directory {
             slots: Published::new(Box::new([slot]), Readers::new()),
             shards: Mutex::new(vec![root]),
@@ -79,10 +81,13 @@ impl Directory {
         &slots[index_in(slots, key)]
     }
 
+    /// It also asks for the key's group, so that this and the table's own fields arrive together.
     #[inline]
     pub(super) fn table<'a>(&'a self, key: Fingerprint, pin: &'a Pin) -> Option<&'a Table> {
+        let slot = self.slot(key, pin);
+        Outline(slot.outline.load(Relaxed)).prefetch(key);
         // Acquire: the table was filled before it was published.
-        let address = self.slot(key, pin).table.load(Acquire) as usize;
+        let address = slot.table.load(Acquire) as usize;
         // SAFETY: a table is retired only after it has left the newest slots. Those that are older were
         // replaced after this pin began, and so before that.
         unsafe { ptr::with_exposed_provenance::<Table>(address).as_ref() }
@@ -142,7 +147,11 @@ impl Editor<'_> {
                 tables.get(part).map_or(0, |table| address_of(Arc::into_raw(table.clone())));
             let shard = if part == 0 { None } else { shards.next() };
             // The table first, so that whoever locks a new shard finds it.
-            slots_of(slots, span).iter().for_each(|slot| slot.table.store(table, Release));
+            let outline = tables.get(part).map(|table| table.outline()).unwrap_or_default();
+            for slot in slots_of(slots, span) {
+                slot.outline.store(outline.0, Relaxed);
+                slot.table.store(table, Release);
+            }
             if let Some(shard) = shard {
                 slots_of(slots, span)
                     .iter()
@@ -164,7 +173,11 @@ impl Editor<'_> {
             let copy = |from: &AtomicU64| AtomicU64::new(from.load(Relaxed));
             let from =
                 (0..1_usize << depth).map(|index| &old[index >> (depth - old.len().ilog2())]);
-            let new = from.map(|slot| Slot { table: copy(&slot.table), shard: copy(&slot.shard) });
+            let new = from.map(|slot| Slot {
+                table: copy(&slot.table),
+                shard: copy(&slot.shard),
+                outline: copy(&slot.outline),
+            });
             // Their bytes are counted with the shards.
             garbage.add(self.slots.replace(new.collect(), 0));
         }

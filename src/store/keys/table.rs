@@ -27,6 +27,24 @@ struct Group {
     words: [AtomicU64; LANES],
 }
 
+/// Where a table's groups are and how many, in one word. It only ever steers a prefetch, so it may be stale.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Outline(pub(super) u64);
+
+impl Outline {
+    #[inline]
+    pub(super) fn prefetch(self, key: Fingerprint) {
+        let (start, groups) = ((self.0 >> 16) as usize, usize::from(self.0 as u16));
+        prefetch(start.wrapping_add(home(key, groups) * size_of::<Group>()));
+    }
+}
+
+/// The key's own group, by the low bits, since the directory has used the high ones.
+#[inline]
+fn home(key: Fingerprint, groups: usize) -> usize {
+    ((u64::from(key.0 as u32) * groups as u64) >> 32) as usize
+}
+
 // In this order, so that a decision reads as few lines of it as can be.
 #[repr(C)]
 pub(super) struct Table {
@@ -72,12 +90,6 @@ impl Table {
         self.side_mask != usize::MAX
     }
 
-    /// The key's own group, by the low bits, since the directory has used the high ones.
-    #[inline]
-    fn home(&self, key: Fingerprint) -> usize {
-        ((u64::from(key.0 as u32) * self.groups.len() as u64) >> 32) as usize
-    }
-
     #[inline]
     fn entry<'a>(&'a self, group: &'a Group, index: usize, pin: &'a Pin) -> Entry<'a> {
         // With no panic to keep, the compiler leaves this out of a decision that has no use for it.
@@ -89,7 +101,7 @@ impl Table {
     /// and a table is never full.
     #[inline(always)]
     fn probe(&self, key: Fingerprint, wanted: Fingerprint) -> Option<(&Group, usize)> {
-        let mut at = self.home(key);
+        let mut at = home(key, self.groups.len());
         loop {
             let group = self.groups.get(at)?;
             // Acquire: the word was set before the fingerprint was.
@@ -112,9 +124,8 @@ impl Table {
         self.probe(key, key).map(|(group, index)| self.entry(group, index, pin))
     }
 
-    #[inline]
-    pub(super) fn prefetch(&self, key: Fingerprint) {
-        prefetch(self.groups.as_ptr().wrapping_add(self.home(key)).addr());
+    pub(super) fn outline(&self) -> Outline {
+        Outline((self.groups.as_ptr().addr() as u64) << 16 | self.groups.len() as u64)
     }
 
     /// Gives `key` an empty entry, as held.
