@@ -83,6 +83,12 @@ impl Shards {
         })
     }
 
+    #[inline]
+    fn lock_shard(&self, key: Fingerprint, pin: &Pin) -> MutexGuard<'_, Shard> {
+        let Ok(shard) = self.directory.shard(key, pin, |shard| Ok::<_, Infallible>(lock(shard)));
+        shard
+    }
+
     /// A log's attempt, which has the shard's lock, but leaves the log in the block that it has.
     #[inline]
     pub(super) fn attempt_on_log<T>(
@@ -94,8 +100,7 @@ impl Shards {
         operation: impl Fn(Cell<'_>, Nanos) -> Result<T, Retry>,
     ) -> Result<T, Retry> {
         entry.quiet_block().ok_or(Retry::NeedsLock)?;
-        let Ok(mut shard) =
-            self.directory.shard(key, pin, |shard| Ok::<_, Infallible>(lock(shard)));
+        let mut shard = self.lock_shard(key, pin);
         // Only now does the answer hold.
         let block = entry.quiet_block().ok_or(Retry::NeedsLock)?;
         shard.now = shard.now.max(reading);
@@ -123,7 +128,7 @@ impl Shards {
         pin: &'a Pin,
         leftovers: &'a mut Leftovers,
     ) -> Visit<'a> {
-        let Ok(shard) = self.directory.shard(key, pin, |shard| Ok::<_, Infallible>(lock(shard)));
+        let shard = self.lock_shard(key, pin);
         let table = self.directory.table(key, pin);
         Visit { all: self, shard, table, pin, leftovers, may_allocate: true }
     }

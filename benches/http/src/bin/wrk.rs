@@ -6,6 +6,9 @@ use std::net::{IpAddr, SocketAddr};
 use std::process::Command;
 
 use axum::Router;
+use axum::http::HeaderValue;
+use axum::middleware::map_response;
+use axum::response::Response;
 use axum::routing::get;
 use ratesluice::Keyed;
 use ratesluice::tower::RateLimitLayer;
@@ -15,16 +18,30 @@ use tokio::runtime::Builder;
 
 const ROUNDS: usize = 9;
 
-async fn serve(layer: Option<RateLimitLayer>) -> SocketAddr {
+fn app() -> Router {
+    Router::new().route("/api/users/{id}", get("ok\n"))
+}
+
+/// As long as the rule set's own.
+async fn add_constant_headers(mut response: Response) -> Response {
+    const POLICY: &str = r#""address";q=1000000000;w=60, "tenant/1s";q=10000000;w=1, "tenant/month";q=4000000000;w=2592000, "site";q=10000000;w=1"#;
+    const STATE: &str = r#""address";r=999999999;t=61, "tenant/1s";r=9999999;t=1, "tenant/month";r=3999999999;t=2000000, "site";r=9999999;t=1"#;
+    for (name, value) in [("ratelimit-policy", POLICY), ("ratelimit", STATE)] {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
+}
+
+/// Bare axum has no layer, and no need of its clients' addresses.
+async fn serve(with_layer: Option<Router>) -> SocketAddr {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
-    let app = Router::new().route("/api/users/{id}", get("ok\n"));
-    match layer {
-        Some(layer) => {
-            let app = app.layer(layer).into_make_service_with_connect_info::<SocketAddr>();
+    match with_layer {
+        Some(app) => {
+            let app = app.into_make_service_with_connect_info::<SocketAddr>();
             tokio::spawn(axum::serve(listener, app).into_future())
         }
-        None => tokio::spawn(axum::serve(listener, app.into_make_service()).into_future()),
+        None => tokio::spawn(axum::serve(listener, app().into_make_service()).into_future()),
     };
     address
 }
@@ -44,11 +61,12 @@ fn main() {
     let clients = Keyed::<IpAddr>::new("token-bucket 10M/s burst 10M".parse().unwrap());
     let servers = [
         ("bare axum", None),
-        ("one limit by address", Some(RateLimitLayer::new(clients))),
-        ("3 rules, with headers", Some(RateLimitLayer::rules(rule_set(3)))),
-        ("100 rules, with headers", Some(RateLimitLayer::rules(rule_set(100)))),
+        ("one limit by address", Some(app().layer(RateLimitLayer::new(clients)))),
+        ("the headers alone, as constants", Some(app().layer(map_response(add_constant_headers)))),
+        ("3 rules, with headers", Some(app().layer(RateLimitLayer::rules(rule_set(3))))),
+        ("100 rules, with headers", Some(app().layer(RateLimitLayer::rules(rule_set(100))))),
     ]
-    .map(|(name, layer)| (name, runtime.block_on(serve(layer))));
+    .map(|(name, app)| (name, runtime.block_on(serve(app))));
     let rounds = [(); ROUNDS].map(|()| servers.map(|(_, address)| requests_per_second(address)));
 
     println!("| server | requests a second | of bare axum (quartiles) |\n|---|---|---|");
