@@ -9,7 +9,7 @@ use crate::handle::Handle;
 use crate::store::Generation;
 
 /// Up to this many claims, comparing each pair is quicker than hashing.
-const FEW_CLAIMS: usize = 8;
+const FEW_CLAIMS: usize = 16;
 
 /// A cost on one limiter or key, not yet charged. See [`try_acquire_all`].
 #[derive(Clone, Copy)]

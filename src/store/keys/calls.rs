@@ -170,6 +170,7 @@ impl Keys {
             if directory.has_split(pin) {
                 let tables =
                     calls.iter().filter_map(|&(key, _)| Some((key, directory.table(key, pin)?)));
+                // To find a table is to ask for the key's group, which leaves the table's own fields.
                 tables.clone().for_each(|(_, table)| prefetch(std::ptr::from_ref(table).addr()));
                 if tables.clone().next().is_some_and(|(_, table)| !table.rule.kind.is_bucket()) {
                     tables

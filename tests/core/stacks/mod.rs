@@ -90,6 +90,16 @@ fn claims_on_one_cell_add_up() {
 }
 
 #[test]
+fn claims_on_one_key_add_up_in_a_long_stack() {
+    let keyed: Keyed<u64> = Keyed::new("3/day".parse().unwrap());
+    let stack = |claims: u64| Vec::from_iter((0..claims).map(|at| keyed.key(&(at % 50)).claim(1)));
+    let denied = try_acquire_all(stack(151)).unwrap_err();
+    assert_eq!((denied.reason(), denied.index()), (Reason::TooCostly, 0));
+    try_acquire_all(stack(125)).unwrap();
+    assert!((0..50).all(|key| keyed.key(&key).available() == key / 25));
+}
+
+#[test]
 fn claims_on_different_keys_or_stores_do_not_add_up() {
     let [one, other] = [(); 2].map(|()| Keyed::<str>::new(policy("1/day")));
     try_acquire_all([one.key("a").claim(1), one.key("b").claim(1), other.key("a").claim(1)])
