@@ -197,6 +197,10 @@ impl Garbage {
         self.items.len()
     }
 
+    pub(crate) fn shrink_to(&mut self, items: usize) {
+        self.items.shrink_to(items);
+    }
+
     pub(crate) fn bytes(&self) -> usize {
         self.bytes
     }
