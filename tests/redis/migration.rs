@@ -8,10 +8,11 @@ use tokio::time::sleep;
 use crate::access::{documented_acl, documented_url};
 use crate::cluster::cluster;
 use crate::quotas::{plan, used};
-use crate::rig::{PATIENCE, denial, ms, passes, secs};
+use crate::rig::{PATIENCE, denial, eventually, ms, passes, secs};
 use crate::server::Server;
 
 struct Migration<'a> {
+    nodes: &'a [Server; 3],
     slot: u16,
     from: &'a Server,
     to: &'a Server,
@@ -25,7 +26,7 @@ impl<'a> Migration<'a> {
         let (from, to) = (&nodes[owner], &nodes[(owner + 1) % 3]);
         to.run(("CLUSTER", "SETSLOT", slot, "IMPORTING", id(from)));
         from.run(("CLUSTER", "SETSLOT", slot, "MIGRATING", id(to)));
-        Migration { slot, from, to }
+        Migration { nodes, slot, from, to }
     }
 
     fn move_keys(&self, which: impl Fn(&str) -> bool) {
@@ -35,11 +36,19 @@ impl<'a> Migration<'a> {
         }
     }
 
-    fn finish(self) {
+    async fn finish(self) {
         self.move_keys(|_| true);
         for node in [self.to, self.from] {
             node.run(("CLUSTER", "SETSLOT", self.slot, "NODE", id(self.to)));
         }
+        // A node that takes a slot before it has heard of the last move picks too low an epoch. Its claim
+        // then loses to the old owner's, and each sends the slot's calls to the other for good.
+        let epoch = |node: &Server| {
+            node.query::<redis::InfoDict>(("CLUSTER", "INFO")).get::<u64>("cluster_current_epoch")
+        };
+        let latest = epoch(self.to).unwrap();
+        let has_spread = async || self.nodes.iter().all(|node| epoch(node) == Some(latest));
+        eventually("every node knows of the move", has_spread).await;
     }
 }
 
@@ -88,7 +97,7 @@ async fn every_policy_decides_at_every_stage_and_forgets_nothing() {
             spend(3).await;
             migration.move_keys(|_| true);
             spend(3).await;
-            migration.finish();
+            migration.finish().await;
             spend(3 - before).await;
             assert_eq!(limiter.status().await.unwrap().used(), 12, "{name}");
             denial(limiter.try_acquire(1).await);
@@ -148,7 +157,7 @@ async fn a_plan_decides_on_either_node_and_waits_while_its_states_are_on_both() 
         };
         tokio::join!(account.try_acquire(1), move_the_rest).0.unwrap();
         account.try_acquire(1).await.unwrap();
-        migration.finish();
+        migration.finish().await;
         assert_eq!(used(&quotas, key, &plan).await[1..], [before + 3; 2]);
     }
 }
