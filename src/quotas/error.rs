@@ -25,7 +25,7 @@ pub enum RestoreError {
     /// It has this version of the format, from a later release.
     Version(u32),
     /// Its keys do not fit within [`max_keys`](crate::QuotasBuilder::max_keys) or
-    /// [`max_bytes`](crate::QuotasBuilder::max_bytes).
+    /// [`max_bytes`](crate::QuotasBuilder::max_bytes), which is less than it was saved under.
     TooLarge,
     /// The builder's own settings are invalid.
     Settings(PolicyError),

@@ -29,7 +29,12 @@ pub(super) fn save(accounts: &Accounts, hash: &KeyHash, mut to: impl Write) -> i
     to.write_all(&[&MAGIC[..], &VERSION.to_le_bytes()].concat())?;
     let mut out = FrameWriter::new(to);
     hash.seeds.iter().for_each(|seed| out.bytes(&seed.to_le_bytes()));
-    [now.0, date.0, accounts.keys.len() as u64].into_iter().for_each(|number| out.number(number));
+    let (max_keys, max_bytes) = match accounts.bound() {
+        Bound::Keys(keys) => (keys, 0),
+        Bound::Bytes(bytes) => (0, bytes),
+    };
+    let sizes = [accounts.keys.len(), max_keys, max_bytes].map(|size| size as u64);
+    [now.0, date.0].into_iter().chain(sizes).for_each(|number| out.number(number));
 
     // Each policy is kept, so that no other can come to have its address.
     let mut numbers: HashMap<*const StoredPolicy, (usize, Arc<StoredPolicy>)> = HashMap::new();
@@ -74,8 +79,12 @@ pub(super) fn restore(
         *seed = frames.word()?;
     }
     let hash = KeyHash::new(Some(seeds));
-    let (saved_at, saved_on, keys) =
-        (Nanos(frames.number()?), Nanos(frames.number()?), frames.number()?);
+    let (saved_at, saved_on) = (Nanos(frames.number()?), Nanos(frames.number()?));
+    let mut size = || frames.number().map(|size| size.try_into().unwrap_or(usize::MAX));
+    let (keys, saved_under) = match (size()?, size()?, size()?) {
+        (keys, 0, max_bytes) => (keys, Bound::Bytes(max_bytes)),
+        (keys, max_keys, _) => (keys, Bound::Keys(max_keys)),
+    };
 
     let (reading, date) = clock.read_with_date()?;
     let downtime = date - saved_on;
@@ -85,7 +94,7 @@ pub(super) fn restore(
         false => (clock, reading),
     };
     let store = CellStore::of_accounts(clock, bound)?;
-    let import = store.accounts().import(now, then, keys.try_into().unwrap_or(usize::MAX));
+    let import = store.accounts().import(now, then, keys, saved_under);
     let (mut reader, mut usage) =
         (Reader { frames, import, policies: Vec::new() }, Usage::default());
     while !reader.frames.at_end()? {

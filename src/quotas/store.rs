@@ -175,7 +175,8 @@ impl QuotasBuilder {
     /// Quotas that owe what a [snapshot](Quotas::save) says, which must be all that `from` has.
     ///
     /// The time since it was taken, by the wall clock, counts as time that has passed; none, if it is
-    /// from the future. It is restored whole or not at all, so one whose keys do not fit is an error.
+    /// from the future. It is restored whole or not at all. It always fits the bound that it was saved
+    /// under, and is an error if it does not fit a smaller one.
     pub fn restore(self, from: impl Read) -> Result<Quotas, RestoreError> {
         let (store, hash) = snapshot::restore(from, self.clock.unwrap_or_default(), self.bound)?;
         Ok(Quotas { store, hash: Arc::new(hash) })

@@ -19,10 +19,21 @@ pub(crate) enum Bound {
 impl Bound {
     pub(crate) const DEFAULT: Bound = Bound::Bytes(256 * MIB);
     const LEAST_BYTES: usize = 4 * MIB;
+
+    /// Whether it has room for all that `other` has.
+    pub(super) fn covers(self, other: Bound) -> bool {
+        match (self, other) {
+            (Bound::Keys(own), Bound::Keys(other)) | (Bound::Bytes(own), Bound::Bytes(other)) => {
+                own >= other
+            }
+            _ => false,
+        }
+    }
 }
 
 /// The counts order nothing, so all is `Relaxed`.
 pub(super) struct Budget {
+    pub(super) bound: Bound,
     /// For how many keys that owe there is always room.
     pub(super) max_keys: usize,
     /// How many may be stored. The slack is for those that have gone idle since they were looked at.
@@ -57,7 +68,7 @@ impl Budget {
             }
         };
         let (stored, bytes) = Default::default();
-        Ok(Budget { max_keys, most_stored, bytes_for_new_keys, most_bytes, stored, bytes })
+        Ok(Budget { bound, max_keys, most_stored, bytes_for_new_keys, most_bytes, stored, bytes })
     }
 
     #[inline]

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::accounts::{Accounts, pause_rows};
+use super::budget::Bound;
 use super::calls::Need;
 use super::fingerprint::Fingerprint;
 use super::hold::Origin;
@@ -51,13 +52,14 @@ pub(crate) struct Import<'a> {
     now: Nanos,
     /// What that is by the clock of the usage.
     then: Nanos,
+    /// Whether the usage was held under a bound no larger than this store's. Then none is refused: tables
+    /// grow by chance, and a pause or a new plan may have taken that store past its bound.
+    is_known_to_fit: bool,
     /// About how many keys are still to come.
     expected: usize,
     /// How many have come, and how many of those still owed or were paused.
     seen: usize,
     keys: usize,
-    /// Of the keys. A pause cannot be refused, so the saved store may have had these beyond its count.
-    paused: usize,
     rows: usize,
     kinds: Vec<PolicyKind>,
 }
@@ -108,15 +110,25 @@ impl Accounts {
         });
     }
 
-    pub(crate) fn import(&self, now: Nanos, then: Nanos, expected: usize) -> Import<'_> {
+    pub(crate) fn bound(&self) -> Bound {
+        self.keys.all.budget.bound
+    }
+
+    pub(crate) fn import(
+        &self,
+        now: Nanos,
+        then: Nanos,
+        expected: usize,
+        saved_under: Bound,
+    ) -> Import<'_> {
         Import {
             accounts: self,
             now,
             then,
+            is_known_to_fit: self.bound().covers(saved_under),
             expected,
             seen: 0,
             keys: 0,
-            paused: 0,
             rows: 0,
             kinds: Vec::new(),
         }
@@ -130,7 +142,7 @@ impl Import<'_> {
         if !budget.affords(bytes) {
             evictor.collect(budget);
         }
-        budget.affords(bytes) && self.keys - self.paused <= budget.most_stored
+        self.is_known_to_fit || (budget.affords(bytes) && self.keys <= budget.most_stored)
     }
 
     pub(crate) fn add(&mut self, key: Fingerprint, usage: &Usage) -> Result<(), Unfit> {
@@ -154,7 +166,6 @@ impl Import<'_> {
             return Ok(());
         }
         (self.keys, self.rows) = (self.keys + 1, self.rows + policies.len());
-        self.paused += usize::from(pause > Nanos::ZERO);
 
         // A cell is made coarse rather than take the room of the keys to come.
         let each = ENTRY_BYTES + Rows::bytes_for(self.rows.div_ceil(self.keys));

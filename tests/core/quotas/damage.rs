@@ -47,7 +47,7 @@ fn any_cut_and_any_changed_bit_is_an_error() {
 fn an_error_says_what_the_file_is() {
     let later = [&FILE[..16], &[2, 0, 0, 0], &FILE[HEAD..]].concat();
     let after_header =
-        contents().iter().enumerate().skip(64).filter(|(_, byte)| **byte < 0x80).nth(2).unwrap().0
+        contents().iter().enumerate().skip(64).filter(|(_, byte)| **byte < 0x80).nth(4).unwrap().0
             + 1;
     let (header, keys) = contents().split_at(after_header);
     let paused_key = [&[1; 8][..], &[0xff; 8], &[1, 0]].concat();

@@ -1,8 +1,8 @@
 //! A store of accounts that is full.
 
-use ratesluice::{ManualClock, Quotas, Reason};
+use ratesluice::{ManualClock, Plan, Quotas, Reason, RestoreError};
 
-use super::plan;
+use super::{plan, saved, used};
 use crate::support::{DAY, secs};
 
 #[test]
@@ -66,4 +66,54 @@ fn rows_that_have_gone_idle_make_room_though_their_keys_still_owe() {
     assert!(!call(6_000));
     clock.advance(DAY * 7);
     assert!((6_000..20_000).all(call));
+}
+
+/// Calls with new keys until one is refused, and says how many passed.
+fn fill(quotas: &Quotas, plan: &Plan) -> u64 {
+    (0_u64..).take_while(|key| quotas.key(key, plan).try_acquire(1).is_ok()).count() as u64
+}
+
+#[test]
+fn a_full_store_restores_within_its_own_bound() {
+    let (clock, plan) = (ManualClock::new(), plan("token-bucket 1/day burst 99 and 99/day"));
+    let builder = Quotas::builder().clock(&clock).max_bytes(4 << 20);
+    let quotas = builder.clone().build().unwrap();
+    let keys = fill(&quotas, &plan);
+    for _ in 0..2 {
+        clock.advance(secs(3_600));
+        (0..keys).for_each(|key| _ = quotas.key(&key, &plan).try_acquire(1).unwrap());
+    }
+    let copy = builder.restore(&saved(&quotas)[..]).unwrap();
+    assert!(copy.memory_bytes() <= 4 << 20 && keys > 20_000);
+    assert!((0..keys).all(|key| used(copy.key(&key, &plan)) == [3, 3]));
+}
+
+#[test]
+fn a_store_that_a_new_plan_took_past_its_bound_restores_under_that_bound_and_no_smaller() {
+    let (old, new) = (plan("9/day"), plan("9/day and 9/week and 9/month and 9/h and 9/min"));
+    let builder = Quotas::builder().clock(ManualClock::new());
+    let quotas = builder.clone().max_bytes(5 << 20).build().unwrap();
+    let keys = fill(&quotas, &old);
+    (0..keys).for_each(|key| _ = quotas.key(&key, &new).try_acquire(1).unwrap());
+    assert!(quotas.memory_bytes() > 6 << 20);
+
+    let snapshot = saved(&quotas);
+    let copy = builder.clone().max_bytes(5 << 20).restore(&snapshot[..]).unwrap();
+    assert!((0..keys).all(|key| used(copy.key(&key, &new)) == [2, 1, 1, 1, 1]));
+    for smaller in [builder.clone().max_bytes(4 << 20), builder.max_keys(10_000)] {
+        assert!(matches!(smaller.restore(&snapshot[..]), Err(RestoreError::TooLarge)));
+    }
+}
+
+#[test]
+fn keys_that_were_paused_past_the_bound_restore_under_any_that_holds_them() {
+    let (builder, plan) = (Quotas::builder().clock(ManualClock::new()), plan("1/day"));
+    let quotas = builder.clone().max_keys(100).build().unwrap();
+    fill(&quotas, &plan);
+    (200..300_u64).for_each(|key| quotas.key(&key, &plan).pause(DAY));
+    let snapshot = saved(&quotas);
+    for enough in [builder.clone().max_keys(100), builder.clone().max_keys(101), builder.clone()] {
+        assert_eq!(enough.restore(&snapshot[..]).unwrap().len(), quotas.len());
+    }
+    assert!(matches!(builder.max_keys(99).restore(&snapshot[..]), Err(RestoreError::TooLarge)));
 }

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 use std::{fs, io, thread};
 
-use ratesluice::{ManualClock, Quotas, Reason, RestoreError};
+use ratesluice::{ManualClock, Quotas, Reason};
 
 use super::{dated, plan, quotas, saved, used};
 use crate::gate::refusal;
@@ -127,24 +127,6 @@ fn a_snapshot_holds_all_that_was_granted_before_it_while_calls_go_on() {
 }
 
 #[test]
-fn a_full_store_restores_under_its_own_bound_and_not_under_a_smaller() {
-    let (clock, plan) = (ManualClock::new(), plan("token-bucket 1/day burst 99 and 99/day"));
-    let builder = Quotas::builder().clock(&clock).max_bytes(4 << 20);
-    let quotas = builder.clone().build().unwrap();
-    let keys =
-        (0_u64..).take_while(|key| quotas.key(key, &plan).try_acquire(1).is_ok()).count() as u64;
-    for _ in 0..2 {
-        clock.advance(secs(3_600));
-        (0..keys).for_each(|key| _ = quotas.key(&key, &plan).try_acquire(1).unwrap());
-    }
-    let snapshot = saved(&quotas);
-    let copy = builder.clone().restore(&snapshot[..]).unwrap();
-    assert!(copy.memory_bytes() <= 4 << 20 && keys > 20_000);
-    assert!((0..keys).all(|key| used(copy.key(&key, &plan)) == [3, 3]));
-    assert!(matches!(builder.max_keys(10_000).restore(&snapshot[..]), Err(RestoreError::TooLarge)));
-}
-
-#[test]
 fn saving_to_a_path_replaces_the_file_whole_and_leaves_no_draft() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("quotas");
@@ -192,16 +174,6 @@ fn a_clock_that_is_a_little_behind_does_not_grant_the_new_month_twice() {
         assert_eq!(quotas.key("acme", &plan).available(), available);
         quotas.key("acme", &plan).try_acquire(1).unwrap();
     }
-}
-
-#[test]
-fn keys_that_were_paused_past_the_bound_are_restored() {
-    let (builder, plan) =
-        (Quotas::builder().clock(ManualClock::new()).max_keys(100), plan("1/day"));
-    let quotas = builder.clone().build().unwrap();
-    (0..200_u64).for_each(|key| _ = quotas.key(&key, &plan).try_acquire(1));
-    (200..300_u64).for_each(|key| quotas.key(&key, &plan).pause(DAY));
-    assert_eq!(builder.restore(&saved(&quotas)[..]).unwrap().len(), quotas.len());
 }
 
 #[test]
