@@ -134,3 +134,33 @@ impl<'a> Cell<'a> {
         Ok(Receipt::default())
     }
 }
+
+/// The receipt of a cell that was evicted can name a booking of its successor.
+#[test]
+fn a_credit_takes_no_more_than_was_booked_in_its_slot() {
+    use crate::sync::{AtomicU64, zeroed};
+
+    // Each has three bookings, of which the weighted window keeps two, and half of the first of those.
+    for (text, step, all, left) in [
+        ("sliding-window 999/s slots 10", 100, 70, [60, 50, 30]),
+        ("sliding-log 999/s", 100, 70, [60, 50, 30]),
+        ("weighted-window 999/s", 1_000, 50, [50, 40, 10]),
+    ] {
+        let policy = text.parse().unwrap();
+        let calendar = crate::Clock::from(crate::ManualClock::new()).calendar(policy).unwrap();
+        let (rule, times) =
+            (Rule::new(policy), [0, 1, 2].map(|n| Nanos((500 + n * step) * 1_000_000)));
+        for (credited, left) in left.into_iter().enumerate() {
+            let body = zeroed(Body::STAMPS + rule.most_records().max(rule.least_records()));
+            let word = AtomicU64::new(rule.start(Body::of(&body), &calendar, Nanos::ZERO, 0));
+            let cell = || Cell::new(&rule, &calendar, Word::locked(&word), Body::of(&body));
+            let book =
+                |n: usize| cell().decide(times[n], Request::exactly(10 << n)).unwrap().unwrap();
+            let receipt = [0, 1, 2].map(book)[credited].booking.receipt;
+            let used = || cell().inspect(|ledger| ledger.used(times[2])).unwrap();
+            assert_eq!(used(), all, "{text}");
+            cell().adjust(times[2], Adjustment::Credit(receipt, 999)).unwrap();
+            assert_eq!(used(), left, "{text}, booking {credited}");
+        }
+    }
+}

@@ -262,3 +262,51 @@ impl Schedule {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc::{Sender, channel};
+    use std::task::Waker;
+
+    use super::*;
+
+    impl Watchdog for Sender<Nanos> {
+        fn set(&mut self, at: Nanos) -> Option<Waker> {
+            self.send(at).unwrap();
+            None
+        }
+    }
+
+    fn place(ticket: u64, due: u64, deferred: bool) -> Place {
+        let (due, waker) = (Nanos(due), Some(Waker::noop().clone()));
+        Place { ticket, least: 3, cost: 3, due, grace: Nanos(10), deferred, waker }
+    }
+
+    #[test]
+    fn the_watchdog_is_set_only_when_someone_would_sleep_through_a_lapse() {
+        let (watchdog, times) = channel();
+        let mut schedule = Schedule { watchdog: Some(Box::new(watchdog)), ..Schedule::default() };
+        let set_for = |schedule: &mut Schedule| {
+            schedule.watch(&mut Wakes::default());
+            times.try_recv().ok().map(|at| at.0)
+        };
+        let joins = [(100, None), (110, None), (111, Some(110)), (500, None), (50, Some(60))];
+        for (ticket, (due, expected)) in (0..).zip(joins) {
+            schedule.join(place(ticket, due, false));
+            assert_eq!(set_for(&mut schedule), expected, "due at {due}");
+        }
+        #[cfg(feature = "tokio")]
+        {
+            schedule.watchdog_fired();
+            assert_eq!(set_for(&mut schedule), Some(60), "it fired before its time");
+        }
+    }
+
+    #[test]
+    fn a_deferred_place_takes_its_cost_with_it() {
+        let mut queue = Queue::default();
+        (0..3).for_each(|ticket| queue.insert(place(ticket, 100, ticket > 0)));
+        queue.remove(1);
+        assert_eq!((queue.deferred_cost(), queue.summary().cost), (3, 3));
+    }
+}

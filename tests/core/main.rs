@@ -43,3 +43,5 @@ mod text;
 mod types;
 #[cfg(feature = "tokio")]
 mod waiting;
+#[cfg(feature = "tokio")]
+mod waking;

@@ -141,3 +141,26 @@ fn reservations_from_before_a_reset_do_not_hold_a_new_rate_back() {
         assert_eq!(gate.wait_for(1), secs(5));
     });
 }
+
+#[test]
+fn a_cancelled_reservation_does_not_hold_a_new_rate_back() {
+    on("token-bucket 1/s burst 10", |gate, _| {
+        gate.try_acquire(10).unwrap();
+        gate.reserve(10, Duration::MAX).unwrap().cancel();
+        gate.set_policy(policy("token-bucket 10/s burst 10")).unwrap();
+        assert_eq!(gate.wait_for(1), ms(100));
+    });
+}
+
+#[test]
+fn the_time_that_a_faster_rate_leaves_idle_before_a_reservation_is_not_used() {
+    on("token-bucket 1/s burst 10", |gate, clock| {
+        gate.try_acquire(10).unwrap();
+        gate.reserve(10, Duration::MAX).unwrap().into_grant();
+        gate.set_policy(policy("token-bucket 10/s burst 10")).unwrap();
+        for (at, used) in [(0, 20), (500, 15), (5_000, 10), (10_500, 5)] {
+            clock.advance_to(ms(at));
+            assert_eq!(gate.status().used(), used, "at {at} ms");
+        }
+    });
+}

@@ -217,3 +217,14 @@ fn the_queue_that_a_pause_left_drains_under_full_load() {
         assert_eq!(passed, 1_000);
     }
 }
+
+#[test]
+fn a_wait_behind_others_counts_a_weighted_windows_debt() {
+    on("weighted-window 10/s", |gate, clock| {
+        gate.try_acquire(1).unwrap().settle(40);
+        let mut tasks = Tasks::new(clock);
+        tasks.spawn(gate.acquire(5));
+        // Beside the 5 and the 1, there is room for a tenth of the 40.
+        assert_eq!(gate.wait_for(1), ms(1_900));
+    });
+}

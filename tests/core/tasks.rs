@@ -78,6 +78,10 @@ impl<'a> Tasks<'a> {
         self.tasks[task.0].future.is_some()
     }
 
+    pub fn is_woken(&self, task: TaskId) -> bool {
+        self.tasks[task.0].woken.0.load(Ordering::SeqCst)
+    }
+
     /// Polls until no task is awake. The newest goes first, so that any fairness is the limiter's
     /// own.
     pub fn run(&mut self) {

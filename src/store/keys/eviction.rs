@@ -141,11 +141,11 @@ impl Evictor {
         if round.garbage.len() > 0 {
             all.budget.free_bytes(round.garbage.collect());
         }
-        if is_over && may_allocate {
-            // A flood leaves the list itself large.
-            round.garbage.shrink_to(GARBAGE_ITEMS);
-        }
         if is_over {
+            if may_allocate {
+                // A flood leaves the list itself large.
+                round.garbage.shrink_to(GARBAGE_ITEMS);
+            }
             self.due.store((round.began + BETWEEN_ROUNDS).0, Relaxed);
             if let Ok(mut heap) = self.heap.try_lock() {
                 heap.collect(&all.budget);

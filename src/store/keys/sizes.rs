@@ -70,3 +70,30 @@ impl Sizes {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn a_capacity_is_cut_into_small_shards_that_hold_their_share() {
+        for capacity in (0..400).map(|step| 1.05_f64.powi(step) as usize) {
+            let sizes = Sizes { capacity };
+            for span in Span::default().parts(sizes.first_split_bits()).step_by(7) {
+                let (kept, room) = (sizes.kept(span), keys_in(sizes.groups(span, 0)));
+                assert!(capacity >> span.depth <= kept && kept <= room, "{capacity}");
+                assert!(room <= 2 * kept + 256, "{capacity}: room for {room}");
+                assert!(sizes.groups(span, 0) <= MOST_GROUPS, "{capacity}");
+            }
+        }
+    }
+
+    #[test]
+    fn the_first_shards_each_double_at_a_size_of_their_own() {
+        let (sizes, spans) = (Sizes { capacity: 0 }, Span::default().parts(ROOT_SPLIT_BITS));
+        let groups = BTreeSet::from_iter(spans.map(|span| sizes.groups(span, 1)));
+        assert_eq!(groups, BTreeSet::from_iter(LEAST_GROUPS..2 * LEAST_GROUPS));
+    }
+}

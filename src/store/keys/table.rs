@@ -168,3 +168,9 @@ impl Drop for Table {
         }
     }
 }
+
+#[test]
+fn keys_have_their_homes_all_over_a_table() {
+    let homes = (0..=9).map(|tenths| home(Fingerprint(tenths * (1 << 32) / 10 + 1), 50));
+    assert!(homes.eq((0..50).step_by(5)));
+}

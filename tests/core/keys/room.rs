@@ -192,3 +192,45 @@ fn a_full_tables_wait_is_enough_after_the_known_keys_were_used_again() {
         stranger.try_acquire(1).unwrap();
     }
 }
+
+#[test]
+fn a_full_table_finds_the_room_that_credits_resets_and_new_policies_make() {
+    let faster = policy("token-bucket 1000/s burst 1");
+    for way in ["credit", "reset", "own policy", "new policy"] {
+        let (keyed, clock) = table(policy("token-bucket 1/day burst 1"), 200);
+        let grants = Vec::from_iter((0..).map_while(|key| keyed.key(&key).try_acquire(1).ok()));
+        let keys = (0..grants.len() as u64).map(|key| keyed.key(&key));
+        match way {
+            "credit" => grants.into_iter().for_each(|grant| grant.settle(0)),
+            "reset" => keys.for_each(|key| key.reset()),
+            "own policy" => keys.for_each(|key| key.set_policy(faster).unwrap()),
+            _ => keyed.set_policy(faster).unwrap(),
+        }
+        clock.advance(ms(1));
+        assert_eq!(spend(&keyed, 1_000..1_200), 200, "{way}");
+    }
+}
+
+#[test]
+fn a_full_tables_wait_is_until_a_few_keys_in_a_hundred_are_idle() {
+    let (keyed, clock) = table(policy("token-bucket 1/1000s burst 1"), 4_000);
+    for key in 0..6_000 {
+        keyed.key(&key).try_acquire(1).unwrap();
+        clock.advance(secs(1_000) / 6_001);
+    }
+    let stranger = (6_000..).map(|key| keyed.key(&key)).find(|key| key.try_acquire(1).is_err());
+    let wait = refusal(stranger.unwrap().try_acquire(1)).1.unwrap();
+    assert!((secs(1)..secs(60)).contains(&wait), "{wait:?}");
+    clock.advance(wait);
+    stranger.unwrap().try_acquire(1).unwrap();
+}
+
+#[test]
+fn a_table_that_pauses_have_overfilled_takes_a_new_key_once_about_half_of_them_are_over() {
+    let (keyed, clock) = table(policy("token-bucket 1/s burst 1"), 10);
+    (1..=1_000).for_each(|key| keyed.key(&key).pause(secs(key)));
+    let wait = refusal(keyed.key(&0).try_acquire(1)).1.unwrap();
+    assert!((secs(300)..secs(700)).contains(&wait), "{wait:?}");
+    clock.advance(secs(700));
+    keyed.key(&0).try_acquire(1).unwrap();
+}

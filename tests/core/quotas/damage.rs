@@ -95,3 +95,15 @@ fn made_up_contents_never_panic_or_take_much_memory() {
     }
     assert!(accepted > cases(300), "only {accepted} got past the reader");
 }
+
+#[test]
+fn a_file_that_is_made_from_the_manual_alone_opens() {
+    let text = "token-bucket 1/day burst 50";
+    let hash = PolymurHash::from_u64x2_seed(0, 0).hash("acme").to_le_bytes();
+    let header = [&[0; 64][..], &[0, 0, 1, 0, 0]].concat();
+    let limit = [&[0, text.len() as u8][..], text.as_bytes(), &[2, 0, 3, 0, 0, 4, 0]].concat();
+    let file = framed(&[&header[..], &hash, &[0, 1], &limit].concat());
+    let clock = ratesluice::ManualClock::at(std::time::UNIX_EPOCH);
+    let quotas = Quotas::builder().clock(clock).restore(&file[..]).unwrap();
+    assert_eq!(quotas.key("acme", &plan(text)).available(), 43);
+}

@@ -117,3 +117,17 @@ fn keys_that_were_paused_past_the_bound_restore_under_any_that_holds_them() {
     }
     assert!(matches!(builder.max_keys(99).restore(&snapshot[..]), Err(RestoreError::TooLarge)));
 }
+
+#[test]
+fn a_full_store_finds_the_room_that_credits_and_resets_make() {
+    for resets in [false, true] {
+        let quotas = Quotas::builder().clock(ManualClock::new()).max_keys(200).build().unwrap();
+        let plan = plan("token-bucket 1/day burst 1 and 1/day");
+        let account = |key: u64| quotas.key(&key, &plan);
+        let grants = Vec::from_iter((0..).map_while(|key| account(key).try_acquire(1).ok()));
+        for (key, grant) in (0..).zip(grants) {
+            if resets { account(key).reset() } else { grant.settle(0) }
+        }
+        assert!((1_000..1_200).all(|key| account(key).try_acquire(1).is_ok()));
+    }
+}

@@ -186,3 +186,15 @@ fn a_month_that_was_spent_on_the_1st_is_still_spent_on_the_31st() {
     };
     assert_eq!([DAY * 31 - secs(1), DAY * 31].map(left_after), [0, 5]);
 }
+
+#[test]
+fn a_long_fixed_window_outlasts_months_of_downtime() {
+    let (quotas, plan) =
+        (Quotas::builder().clock(dated(DAY * 60)).build().unwrap(), plan("fixed-window 5/366day"));
+    quotas.key("acme", &plan).try_acquire(5).unwrap();
+    let reset_after = quotas.key("acme", &plan).statuses()[0].reset_after();
+    assert!(reset_after > DAY * 40);
+    let left_after =
+        |time| restored(&saved(&quotas), &dated(DAY * 60 + time)).key("acme", &plan).available();
+    assert_eq!([reset_after - secs(1), reset_after].map(left_after), [0, 5]);
+}

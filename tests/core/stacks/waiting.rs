@@ -193,3 +193,20 @@ fn a_pause_makes_a_waiting_stack_let_go_of_its_other_limits_at_once() {
         assert_eq!(gate.available(), 3);
     });
 }
+
+#[test]
+fn a_key_that_owes_nothing_keeps_a_stacks_place_through_a_flood() {
+    let (clock, bucket) = (ManualClock::new(), policy("token-bucket 1/s burst 10"));
+    let keyed: Keyed<u64> = Keyed::builder(bucket).clock(&clock).max_keys(4).build().unwrap();
+    let (slow, mut tasks) = (limiter("token-bucket 1/9s burst 1", &clock), Tasks::new(&clock));
+    slow.try_acquire(1).unwrap();
+    let stack = tasks.spawn(acquire_all([keyed.key(&0).claim(8), slow.claim(1)]));
+    for key in 1..=600 {
+        tasks.jump(ms(10));
+        let _ = keyed.key(&key).try_acquire(1);
+    }
+    // Three more will have come by the stack's turn.
+    assert_eq!(keyed.key(&0).available(), 5);
+    tasks.jump(secs(3));
+    assert_eq!(tasks.granted_at(stack), Some(secs(9)));
+}
