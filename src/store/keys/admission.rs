@@ -1,9 +1,10 @@
 //! What a full store does with a new key.
 //!
-//! It sweeps the next shards in turn, until it has seen a thousand keys or all of them. Fingerprints
-//! are random, so those stand for the whole store. If that makes no room, new keys are refused at once
-//! until a 64th of that sample has gone idle. The chance that a 16th of the store is idle by then, and
-//! so that fewer than `max_keys` owe, is below 10^-9.
+//! It sweeps the next few shards in turn, until it has seen a thousand keys or all of them. Fingerprints
+//! are random, so those stand for the whole store. If memory is short, it also looks for a table with
+//! slack. If that makes no room, new keys are refused at once until a 64th of the sample has gone idle.
+//! The chance that a 16th of the store is idle by then, and so that fewer than `max_keys` owe, is below
+//! 10^-9.
 //!
 //! All that is kept here is hints, so it is `Relaxed`. A race costs one more search.
 
@@ -17,6 +18,8 @@ use crate::sync::{AtomicU64, Relaxed};
 use crate::units::Nanos;
 
 const SAMPLE: usize = 1024;
+/// One alone may just have been swept for a rebuild, and would seem to say that no key is idle.
+const LEAST_SHARDS: usize = 3;
 /// Memory also comes back from keys that still owe, as their rows go idle. No time foretells that.
 const BETWEEN_SEARCHES_FOR_BYTES: Nanos = Nanos(1_000_000_000);
 
@@ -88,16 +91,17 @@ impl Admission {
             (Vec::with_capacity(stored.min(4 * SAMPLE)), 0, false);
         let start = Fingerprint(self.next.load(Relaxed));
         let mut next = start;
-        loop {
+        for shards in 1.. {
             next = evictor.visit(all, next, |visit| {
                 let swept = visit.sweep(|at, key| owing.push((at, key)));
                 evicted += swept.evicted;
                 shrank |= is_short && swept.has_shrunk_any && budget.affords(budget.margin());
-                shrank |= is_short && visit.tighten();
+                shrank = shrank || (is_short && visit.tighten());
                 visit.shard.span.end()
             });
             let is_plenty = evicted >= owing.len().max(SAMPLE / 8);
-            if next == start || is_plenty || evicted + owing.len() >= SAMPLE {
+            let is_enough = shards >= LEAST_SHARDS && evicted + owing.len() >= SAMPLE;
+            if next == start || is_plenty || is_enough {
                 break;
             }
         }
@@ -111,7 +115,9 @@ impl Admission {
         self.patience.store(1 + (share * stored as f64) as u64, Relaxed);
         if !budget.is_full() {
             return Ok(budget.most_stored);
-        } else if shrank || (evicted > 0 && evicted as f64 >= excess.min(0.5) * seen) {
+        }
+        let has_evicted_enough = evicted > 0 && evicted as f64 >= excess.min(0.5) * seen;
+        if shrank || has_evicted_enough || (is_short && tighten_any(all, evictor, next)) {
             return Ok(stored.max(budget.most_stored));
         }
         let Some(last) = owing.len().checked_sub(1) else {
@@ -123,5 +129,16 @@ impl Admission {
         self.awaited.store(key.0, Relaxed);
         self.search_at.store(at.0, Relaxed);
         Err(at)
+    }
+}
+
+/// Takes the slack from the first table that has any, from `start` on. Says whether there was one.
+fn tighten_any(all: &Shards, evictor: &Evictor, start: Fingerprint) -> bool {
+    let mut next = start;
+    loop {
+        match evictor.visit(all, next, |visit| (visit.tighten(), visit.shard.span.end())) {
+            (false, end) if end != start => next = end,
+            (has_shrunk, _) => return has_shrunk,
+        }
     }
 }

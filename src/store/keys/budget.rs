@@ -107,6 +107,11 @@ impl Budget {
         self.most_bytes / 64
     }
 
+    /// Whether a table may be made larger than its keys need, without taking the room of new ones.
+    pub(super) fn affords_slack(&self) -> bool {
+        self.bytes() < self.bytes_for_new_keys / 8 * 7
+    }
+
     pub(super) fn is_short_of_bytes(&self) -> bool {
         self.bytes() >= self.bytes_for_new_keys
     }

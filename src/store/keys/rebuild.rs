@@ -16,6 +16,11 @@ fn with_slack(keys: usize) -> usize {
     keys + keys / 2 + 1
 }
 
+/// For when memory is short.
+fn tightly(keys: usize) -> usize {
+    keys + keys / 32 + 1
+}
+
 impl Visit<'_> {
     fn groups(&self) -> usize {
         self.table.map_or(0, Table::groups)
@@ -38,7 +43,8 @@ impl Visit<'_> {
     #[cold]
     pub(super) fn refit(&mut self) -> bool {
         let (sizes, span) = (self.all.sizes, self.shard.span);
-        let mut bits = sizes.split_bits(span, with_slack(self.shard.keys));
+        let room_for = if self.all.budget.affords_slack() { with_slack } else { tightly };
+        let mut bits = sizes.split_bits(span, room_for(self.shard.keys));
         // The root keeps its idle keys, and so keeps them lock-free, until it splits.
         if (span.depth > 0 || bits > 0) && self.is_worth_sweeping(2) {
             // The last fifth of the table can take a few keys, while their calls go on with the sweep.
@@ -48,19 +54,18 @@ impl Visit<'_> {
             }
         }
         if span.depth > 0 {
-            bits = sizes.split_bits(span, with_slack(self.shard.keys));
+            bits = sizes.split_bits(span, room_for(self.shard.keys));
         }
-        self.rebuild(bits, with_slack);
+        self.rebuild(bits, room_for);
         true
     }
 
     /// Gives up all slack, for when memory is short. Says whether there was any.
     pub(super) fn tighten(&mut self) -> bool {
-        let tight = |keys| keys + keys / 16 + 1;
         let shrinks =
-            self.all.sizes.groups(self.shard.span, tight(self.shard.keys)) < self.groups();
+            self.all.sizes.groups(self.shard.span, tightly(self.shard.keys)) < self.groups();
         if shrinks {
-            self.rebuild(0, tight);
+            self.rebuild(0, tightly);
         }
         shrinks
     }

@@ -86,3 +86,15 @@ fn the_default_bound_has_room_for_millions() {
     assert!(max_keys("sliding-window 1/day slots 3600") > 7_000_000);
     assert!(max_keys("sliding-log 1000/day") > 4_000_000);
 }
+
+#[test]
+fn there_is_room_for_max_keys_while_keys_come_and_go() {
+    let (clock, builder) = (ManualClock::new(), Keyed::builder(policy("token-bucket 1/h burst 1")));
+    let keyed: Keyed<u32> = builder.clock(&clock).max_bytes(LEAST_BYTES).build().unwrap();
+    let owing = keyed.max_keys() as u32;
+    for key in 0..3 * owing {
+        clock.advance(DAY / 24 / (owing - 1));
+        assert!(keyed.key(&key).try_acquire(1).is_ok(), "key {key}, with {owing} owing");
+    }
+    assert!(keyed.memory_bytes() <= LEAST_BYTES);
+}
