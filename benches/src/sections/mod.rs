@@ -2,6 +2,7 @@
 
 mod batches;
 mod decisions;
+mod far_apart;
 mod flood;
 mod keyed;
 mod plans;
@@ -36,7 +37,7 @@ impl Section {
 /// Every section, in the order of printing.
 pub const SECTIONS: [Section; 8] = [
     Section { name: "core", tables: decisions::throughput, scenarios: &[] },
-    Section { name: "latency", tables: decisions::latency, scenarios: &[] },
+    Section { name: "latency", tables: decisions::latency, scenarios: &[far_apart::far_apart] },
     Section {
         name: "waiting",
         tables: waiting::tables,

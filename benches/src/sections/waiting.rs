@@ -31,7 +31,7 @@ pub fn tables() -> Vec<Table> {
     let mut single = decisions::ours(Algorithm::TokenBucket, Path::Admit, Clock::system);
     single.name = "one `try_acquire`".to_owned();
     let stack_sides = [stack, single.targets(&[Target::Within(2.5)])];
-    vec![Table {
+    let without_a_wait = Table {
         title: "Without a wait",
         caption: "Token buckets with room. Each future is polled once, and is ready.",
         layout: Layout::Ratios,
@@ -40,7 +40,30 @@ pub fn tables() -> Vec<Table> {
             Case::new("`acquire`", &[1], ready_futures()),
             Case::new("`try_acquire_all` of two", &[1], stack_sides),
         ],
-    }]
+    };
+    let behind_a_line = Table {
+        title: "Behind a line",
+        caption: "A call that does not wait, refused while others do. governor keeps no line.",
+        layout: Layout::Ratios,
+        budget: Duration::from_secs(1),
+        cases: [1, 1_000, 100_000].map(refusals_behind).into(),
+    };
+    vec![without_a_wait, behind_a_line]
+}
+
+fn refusals_behind(waiters: usize) -> Case {
+    let ours = Side::new("ratesluice", move || {
+        let limiter = Limiter::new(Policy::token_bucket(Rate::per_hour(6), 1));
+        limiter.try_acquire(1).expect("a first call");
+        let join = |limiter: Limiter| {
+            let mut waiter = Box::pin(async move { limiter.acquire(1).await.is_ok() });
+            assert!(waiter.as_mut().now_or_never().is_none(), "a waiter was served");
+            waiter
+        };
+        let line = Mutex::new(Vec::from_iter((0..waiters).map(|_| join(limiter.clone()))));
+        Subject::new(Path::Deny, (limiter, line), |(limiter, _), _| limiter.try_acquire(1).is_ok())
+    });
+    Case::new(format!("{} waiting", grouped(waiters)), &[1], [ours, peers::governor(Path::Deny)])
 }
 
 fn ready_futures() -> [Side; 3] {
