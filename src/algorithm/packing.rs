@@ -86,3 +86,38 @@ impl Packing {
         (Tick(above >> SCALE_BITS), Halves { older, newer })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn packings() -> impl Iterator<Item = (Packing, Tick)> {
+        let packings = (10..56).map(|bits| Packing::new(Nanos(1 << bits), 60));
+        packings.map(|packing| (packing, Tick((1 << packing.tick_bits()) - 1)))
+    }
+
+    #[test]
+    fn each_field_holds_its_largest_value_and_refuses_the_next() {
+        for (packing, tick) in packings() {
+            let (index, count) = (Packing::INDICES - 1, packing.counts() - 1);
+            let word = packing.pack(tick, index, count).unwrap();
+            assert!(word < Packing::COARSE && packing.unpack(word) == (tick, index, count));
+            assert_eq!(packing.pack(Tick(tick.0 + 1), 0, 0), None);
+            assert_eq!(packing.pack(tick, index + 1, 0).or(packing.pack(tick, 0, count + 1)), None);
+        }
+    }
+
+    #[test]
+    fn coarse_halves_are_rounded_up_and_still_fit_a_counter() {
+        let amounts =
+            [(0, 1), (63, 64), (1_000_001, 7), (WINDOW_MAX - 9, 9), (1 << 31, (1 << 31) - 1)];
+        for (packing, tick) in packings() {
+            for (older, newer) in amounts {
+                let word = packing.pack_coarsely(tick, Halves { older, newer }).unwrap();
+                let (unpacked, halves) = packing.unpack_coarse(word);
+                assert!(word >> 62 == 0b10 && unpacked == tick && halves.newer >= newer);
+                assert!((older + newer..=WINDOW_MAX).contains(&(halves.older + halves.newer)));
+            }
+        }
+    }
+}

@@ -1,11 +1,13 @@
 //! Which waiters are woken before their timers.
 
+use std::future::poll_fn;
+use std::pin::pin;
 use std::time::Duration;
 
-use ratesluice::{ManualClock, Plan, Quotas};
+use ratesluice::{Clock, ManualClock, Plan, Quotas};
 
-use crate::gate::on;
-use crate::support::{ms, secs};
+use crate::gate::{Gate, on};
+use crate::support::{ms, policy, secs};
 use crate::tasks::Tasks;
 
 fn quotas<const N: usize>(texts: [&str; N]) -> (Quotas, [Plan; N], ManualClock) {
@@ -63,4 +65,32 @@ fn a_waiter_that_another_limit_puts_off_lets_the_next_have_its_turn() {
     estimate.settle(3);
     tasks.run_until(ms(1_500));
     assert_eq!(waiters.map(|task| tasks.granted_at(task)), [None, Some(secs(1))]);
+}
+
+/// How often a waiter is polled in five of tokio's seconds.
+async fn polls<T>(waiter: impl Future<Output = T>) -> usize {
+    let (mut waiter, mut polls) = (pin!(waiter), 0);
+    let counted = poll_fn(|context| {
+        polls += 1;
+        waiter.as_mut().poll(context)
+    });
+    assert!(tokio::time::timeout(secs(5), counted).await.is_err());
+    polls
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_a_waiter_on_the_calendar_keeps_looking_for_a_step_of_the_wall_clock() {
+    for (text, clock, looks) in [
+        ("fixed-window 1/366day", Clock::system(), true),
+        ("fixed-window 1/366day", Clock::tokio(), false),
+        ("token-bucket 1/day burst 1", Clock::system(), false),
+    ] {
+        let (gate, plan) = (Gate::plain(policy(text), clock.clone()), text.parse().unwrap());
+        let quotas = Quotas::builder().clock(clock).build().unwrap();
+        let account = quotas.key("acme", &plan);
+        assert!(gate.try_acquire(1).is_ok() && account.try_acquire(1).is_ok());
+        for polls in [polls(gate.acquire(1)).await, polls(account.acquire(1)).await] {
+            assert!(if looks { polls >= 9 } else { polls <= 2 }, "{text}: {polls} polls");
+        }
+    }
 }

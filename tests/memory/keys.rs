@@ -202,19 +202,20 @@ fn own_policies_count_in_the_size_that_is_reported() {
 }
 
 #[test]
-fn a_window_that_grows_and_empties_again_and_again_leaves_nothing_behind() {
-    for policy in &policies(1_000)[2..] {
-        let (_, keyed, clock) = stores(*policy);
-        let held = meter();
-        for round in 0..2_000 {
-            for _ in 0..round % 10 {
-                clock.advance(SECOND / 20);
+fn a_window_that_grows_just_as_it_empties_leaves_nothing_behind() {
+    let fill_and_empty = |slots| {
+        for policy in &policies(1_000)[2..] {
+            let (_, keyed, clock) = stores(*policy);
+            for after in std::iter::repeat_n(SECOND / 50, slots).chain([SECOND * 3]) {
+                clock.advance(after);
                 keyed.key(&1).try_acquire(1).unwrap();
             }
-            clock.advance(SECOND * 3);
         }
-        assert!(held() < 8_192, "{policy}: {} bytes", held());
-    }
+    };
+    fill_and_empty(1);
+    let held = meter();
+    (0..400).map(|round| round % 40).for_each(fill_and_empty);
+    assert!(held() < 1_024, "{} bytes", held());
 }
 
 #[test]
@@ -270,4 +271,21 @@ fn a_table_shrinks_around_the_keys_that_still_owe() {
     }
     assert!(held() < peak / 8, "{} bytes, from a peak of {peak}", held());
     assert!((0..1_000).all(|key| keyed.key(&key).available() == 0));
+}
+
+#[test]
+fn a_key_goes_back_into_its_entry_once_a_pause_is_over() {
+    const KEYS: u64 = 2_000;
+    for policy in policies(10) {
+        let held = meter();
+        let (_, keyed, clock) = stores(policy);
+        assert!((0..KEYS).all(|key| keyed.key(&key).try_acquire(10).is_ok()));
+        let before = held();
+        (0..KEYS).for_each(|key| keyed.key(&key).pause(SECOND / 100));
+        clock.advance(SECOND / 50);
+        assert!((0..KEYS).all(|key| keyed.key(&key).status().used() == 10));
+        // This frees what was retired.
+        keyed.set_policy(policy).unwrap();
+        assert!(held() < before + (48 << 10), "{policy}: {} bytes, from {before}", held());
+    }
 }

@@ -51,3 +51,15 @@ fn a_call_that_charges_nothing_adds_no_kind_to_a_key() {
     assert!(account.try_acquire(6).is_err() && account.acquire_blocking(6, DAY).is_err());
     assert_eq!(quotas.memory_bytes(), before);
 }
+
+#[test]
+fn a_kind_that_is_idle_between_calls_is_kept_for_the_next() {
+    let (clock, plan) = (ManualClock::new(), plan("token-bucket 10/s burst 10 and 1M/month"));
+    let quotas = Quotas::builder().clock(&clock).build().unwrap();
+    let call_all = |_| {
+        clock.advance(SECOND * 20);
+        assert!((0..5_000_u64).all(|key| quotas.key(&key, &plan).try_acquire(1).is_ok()));
+    };
+    (0..4).for_each(call_all);
+    assert!(allocations(|| (0..4).for_each(call_all)) < 10);
+}

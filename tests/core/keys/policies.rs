@@ -113,3 +113,18 @@ fn a_credit_from_before_a_reset_misses_a_key_that_was_dropped_and_came_back() {
         }
     }
 }
+
+#[test]
+fn reservations_keep_their_turns_through_two_new_rates_and_the_resets_of_other_keys() {
+    let bucket = |rate: u64| policy(&format!("token-bucket {rate}/s burst 1"));
+    for others in [10, 10_000] {
+        let (keyed, _) = table(bucket(1), 100_000);
+        let reserve = |key| keyed.key(&key).reserve(1, Duration::MAX).unwrap().delay();
+        spend(&keyed, 1..=others);
+        assert_eq!([0; 3].map(reserve), [0, 1, 2].map(secs));
+        (1..=others).for_each(|other| keyed.key(&other).reset());
+        keyed.set_policy(bucket(10)).unwrap();
+        keyed.set_policy(bucket(100)).unwrap();
+        assert_eq!(reserve(0), ms(2_010), "beside {others} keys");
+    }
+}

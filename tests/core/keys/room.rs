@@ -17,6 +17,7 @@ fn looking_at_an_unknown_key_stores_nothing() {
         for key in (0..10_000).map(|key| keyed.key(&key)) {
             assert_eq!((key.peek(10), key.available(), key.status().remaining()), (Ok(()), 10, 10));
             assert!(key.try_acquire(0).is_ok() && key.try_acquire(11).is_err());
+            key.cap_remaining(10);
             key.reset();
         }
         assert_eq!((keyed.len(), keyed.is_empty(), keyed.memory_bytes()), (0, true, empty));

@@ -131,3 +131,17 @@ fn a_full_store_finds_the_room_that_credits_and_resets_make() {
         assert!((1_000..1_200).all(|key| account(key).try_acquire(1).is_ok()));
     }
 }
+
+#[test]
+fn a_store_with_room_to_spare_restores_each_booking_in_its_own_slot() {
+    let (clock, plan) = (ManualClock::new(), plan("99/day"));
+    let builder = Quotas::builder().clock(&clock).max_bytes(4 << 20);
+    let quotas = builder.clone().build().unwrap();
+    for _ in 0..3 {
+        clock.advance(secs(3_600));
+        assert!((0..10_000_u64).all(|key| quotas.key(&key, &plan).try_acquire(1).is_ok()));
+    }
+    let copy = builder.restore(&saved(&quotas)[..]).unwrap();
+    clock.advance(DAY - secs(1_800));
+    assert!((0..10_000_u64).all(|key| used(copy.key(&key, &plan)) == [1]));
+}
