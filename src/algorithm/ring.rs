@@ -461,3 +461,9 @@ impl Ring<'_> {
         self.word.replace(head.0).expect("no race can spoil a write under the lock");
     }
 }
+
+#[test]
+fn a_record_differs_from_an_empty_one_and_from_the_same_at_another_index() {
+    let records = [0, 1, 4, INDEX_MASK].map(|index| record(index, 0, 0));
+    assert!(records[0] > 0 && records.is_sorted_by(|a, b| a < b), "{records:x?}");
+}

@@ -35,6 +35,15 @@ fn new_rate_racing_a_refusal() {
         .check(1..=1, model);
 }
 
+#[test]
+fn new_rate_racing_a_leaky_buckets_refusal() {
+    Race::on("leaky-bucket 1/s capacity 4")
+        .after(&[Advance(1000), Take(2)])
+        .thread(&[SetPolicy("leaky-bucket 7/s capacity 4")])
+        .thread(&[Peek(1)])
+        .check(0..=0, Model::with_preemptions(1).catches(NoSecondLook(WORD), NO_SUCH_ORDER));
+}
+
 /// A window's word is the same under both limits, so without the salt a decision that stalled under
 /// the old limit would commit under the new. No total shows that: it takes a witness, the peek, that
 /// has seen the new limit with nothing used.

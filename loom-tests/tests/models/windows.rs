@@ -1,6 +1,6 @@
 //! The ring under the sliding, fixed and weighted windows, and the sliding log.
 
-use loom_sync::Fault::{NoLock, Relaxed, SplitCas};
+use loom_sync::Fault::{NoLock, NoSecondLook, Relaxed, SplitCas};
 
 use crate::model::{Model, RING, WORD};
 use crate::race::{NO_SUCH_ORDER, Race};
@@ -140,6 +140,18 @@ fn weighted_window_with_a_stale_clock() {
         .thread(&[Lag(500), Take(2)])
         .with_any_wait()
         .check(2..=2, Model::with_preemptions(3).catches_split_commit());
+}
+
+/// The second turnover writes the stamp that goes with the word which the refusal has read.
+#[test]
+fn fixed_and_weighted_refusals_racing_two_turnovers() {
+    for policy in ["fixed-window 2/2s", "weighted-window 2/2s"] {
+        Race::on(policy)
+            .after(&[Take(2)])
+            .thread(&[Peek(1)])
+            .thread(&[Advance(4500), Take(1), Advance(4000), Take(1)])
+            .check(3..=3, Model::with_preemptions(1).catches(NoSecondLook(WORD), NO_SUCH_ORDER));
+    }
 }
 
 #[test]

@@ -1,12 +1,12 @@
 //! `try_acquire_each` answers as one call after another does.
 
 use fastrand::Rng;
-use ratesluice::{Algorithm, Reason};
+use ratesluice::{Algorithm, Rate, Reason};
 
 use super::table;
 use crate::model::{Answer, Model};
 use crate::random;
-use crate::support::{YEAR, cases, policy, secs};
+use crate::support::{YEAR, cases, ns, policy, secs};
 
 #[test]
 fn a_batch_answers_as_single_calls_and_the_model_do() {
@@ -72,4 +72,25 @@ fn a_new_key_has_its_whole_burst_while_time_moves() {
         clock.advance(secs(1));
     });
     assert_eq!(passed, 4);
+}
+
+/// The batch's reading is then older than the key's state, which by that reading has no room.
+#[test]
+fn a_call_that_comes_between_two_of_a_batch_does_not_get_the_second_refused() {
+    for algorithm in Algorithm::ALL {
+        let is_bucket = matches!(algorithm, Algorithm::TokenBucket | Algorithm::LeakyBucket);
+        let period = ns(if is_bucket { 200 } else { 1_000_000 });
+        let (keyed, clock) = table(random::assemble(algorithm, Rate::new(2, period), 2, 2), 10);
+        let mut answers = Vec::new();
+        keyed.key(&0).try_acquire(1).unwrap();
+        keyed.key(&1).try_acquire(1).unwrap();
+        clock.advance(period * 2);
+        keyed.try_acquire_each([(&0, 1), (&1, 1)], |answer| {
+            answers.push(answer);
+            clock.advance(period * 2);
+            let _ = keyed.key(&1).try_acquire(1);
+            clock.advance(period / 2);
+        });
+        assert_eq!(answers, [Ok(()); 2], "{algorithm}");
+    }
 }
