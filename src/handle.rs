@@ -135,14 +135,14 @@ impl<'a> Handle<'a> {
             (now, cost),
             #[inline(always)]
             move |variant, Handle { store, cell }, (now, cost)| {
-                Some(
-                    store
-                        .decide(variant, cell, request(cost), Some(now))
-                        .ok()?
-                        .ok()?
-                        .booking
-                        .receipt,
-                )
+                if variant.has_accounts() {
+                    return store
+                        .accounts()
+                        .pass_one(cell.key, cell.row(), request(cost), now)
+                        .ok();
+                }
+                let turn = store.decide(variant, cell, request(cost), Some(now)).ok()?.ok()?;
+                Some(turn.booking.receipt)
             },
         )
     }

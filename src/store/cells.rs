@@ -210,8 +210,7 @@ impl CellStore {
     ) -> Result<Result<Turn, Denied>, Retry> {
         // To compile all of an account's algorithms into each verb would gain little.
         if variant.has_accounts() {
-            let now = reading.ok_or(Retry::RecheckClock)?;
-            return self.accounts().pass_one(id.key, id.row(), request, now).map(Ok);
+            return Err(Retry::RecheckClock);
         }
         loop {
             let fresh = reading.is_none();

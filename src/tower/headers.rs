@@ -6,9 +6,6 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use super::field::split_from_right;
 use super::listing::{LimitState, unused_name};
 
-/// The largest integer of a structured field (RFC 9651).
-const MAX_INTEGER: u64 = 999_999_999_999_999;
-
 const USUAL_LIST_BYTES: usize = 192;
 
 const POLICY: HeaderName = HeaderName::from_static("ratelimit-policy");
@@ -59,16 +56,8 @@ impl ResponseHeaders {
         }
         let [mut policies, mut states] = [(); 2].map(|()| String::with_capacity(USUAL_LIST_BYTES));
         limits(&mut |limit| {
-            let (name, quota) = (&limit.listing.name, limit.quota());
-            add_item(&mut policies, name, (";q=", quota.count), (";w=", quota.window_seconds));
-            if let Some(status) = limit.status {
-                add_item(
-                    &mut states,
-                    name,
-                    (";r=", status.remaining()),
-                    (";t=", limit.reset_seconds()),
-                );
-            }
+            limit.add_policy(&mut policies);
+            limit.add_state(&mut states);
         });
         (!policies.is_empty()).then(|| ResponseHeaders::Ietf {
             policies: header_value(policies),
@@ -100,22 +89,6 @@ impl ResponseHeaders {
                     None => headers.remove(RESET),
                 };
             }
-        }
-    }
-}
-
-#[inline]
-fn add_item(list: &mut String, name: &str, first: (&str, u64), second: (&str, Option<u64>)) {
-    if !list.is_empty() {
-        list.push_str(", ");
-    }
-    list.push('"');
-    list.push_str(name);
-    list.push('"');
-    for (parameter, value) in [(first.0, Some(first.1)), second] {
-        if let Some(value) = value {
-            list.push_str(parameter);
-            list.push_str(itoa::Buffer::new().format(value.min(MAX_INTEGER)));
         }
     }
 }

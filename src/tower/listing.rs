@@ -6,6 +6,9 @@ use std::time::Duration;
 use crate::policy::gcd;
 use crate::{Denied, Policy, Status};
 
+/// The largest integer of a structured field (RFC 9651).
+const MAX_INTEGER: u64 = 999_999_999_999_999;
+
 /// A limit's name and quota in the IETF fields.
 #[derive(Debug)]
 pub(super) struct Listing {
@@ -13,7 +16,7 @@ pub(super) struct Listing {
     pub name: String,
     /// The policy when the layer was built. A key may have another by now.
     pub policy: Policy,
-    quota: Quota,
+    policy_item: String,
 }
 
 impl Listing {
@@ -30,7 +33,7 @@ impl Listing {
             _ => format!("%{byte:02X}"),
         };
         let name = unused_name(&String::from_iter(name.bytes().map(escape)), others);
-        Listing { name, policy, quota: Quota::of(policy) }
+        Listing { policy_item: policy_item(&name, policy), name, policy }
     }
 }
 
@@ -41,28 +44,24 @@ pub(super) fn unused_name<'a>(name: &str, taken: impl Iterator<Item = &'a str> +
     names.find(|name| taken.clone().all(|taken| taken != name)).expect("the numbers do not end")
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Quota {
-    pub count: u64,
-    /// A zero rate has none.
-    pub window_seconds: Option<u64>,
+/// The window is in whole seconds. It is the shortest in which the rate yields a whole number that
+/// covers the limit, so that the count over the window is exactly the rate. A zero rate has none.
+fn policy_item(name: &str, policy: Policy) -> String {
+    let (rate, limit) = (policy.rate(), policy.limit());
+    if rate.count() == 0 {
+        return format!("\"{name}\";q={}", limit.min(MAX_INTEGER));
+    }
+    let count = u128::from(rate.count()) * Duration::from_secs(1).as_nanos();
+    let common = gcd(count, rate.period().as_nanos());
+    let (count, seconds) = (count / common, rate.period().as_nanos() / common);
+    let times = u128::from(limit).div_ceil(count).max(1);
+    let [count, seconds] = [count, seconds].map(|n| (n * times).min(MAX_INTEGER.into()));
+    format!("\"{name}\";q={count};w={seconds}")
 }
 
-impl Quota {
-    /// The window is in whole seconds. It is the shortest in which the rate yields a whole number
-    /// that covers the limit, so that the count over the window is exactly the rate.
-    fn of(policy: Policy) -> Quota {
-        let (rate, limit) = (policy.rate(), policy.limit());
-        if rate.count() == 0 {
-            return Quota { count: limit, window_seconds: None };
-        }
-        let count = u128::from(rate.count()) * Duration::from_secs(1).as_nanos();
-        let common = gcd(count, rate.period().as_nanos());
-        let (count, seconds) = (count / common, rate.period().as_nanos() / common);
-        let times = u128::from(limit).div_ceil(count).max(1);
-        let [count, seconds] =
-            [count, seconds].map(|n| u64::try_from(n * times).unwrap_or(u64::MAX));
-        Quota { count, window_seconds: Some(seconds) }
+fn begin_item(list: &mut String) {
+    if !list.is_empty() {
+        list.push_str(", ");
     }
 }
 
@@ -78,8 +77,27 @@ pub(super) struct LimitState<'a> {
 }
 
 impl<'a> LimitState<'a> {
-    pub fn quota(&self) -> Quota {
-        if self.policy == self.listing.policy { self.listing.quota } else { Quota::of(self.policy) }
+    /// Adds its item to a `RateLimit-Policy` field.
+    pub fn add_policy(&self, list: &mut String) {
+        begin_item(list);
+        match self.policy == self.listing.policy {
+            true => list.push_str(&self.listing.policy_item),
+            false => list.push_str(&policy_item(&self.listing.name, self.policy)),
+        }
+    }
+
+    /// Adds its item to a `RateLimit` field, if its status is known.
+    pub fn add_state(&self, list: &mut String) {
+        let (Some(status), mut digits) = (self.status, itoa::Buffer::new()) else { return };
+        begin_item(list);
+        list.push('"');
+        list.push_str(&self.listing.name);
+        list.push_str("\";r=");
+        list.push_str(digits.format(status.remaining().min(MAX_INTEGER)));
+        if let Some(seconds) = self.reset_seconds() {
+            list.push_str(";t=");
+            list.push_str(digits.format(seconds.min(MAX_INTEGER)));
+        }
     }
 
     /// Keeps in `tightest` the limit that refused, or else the one that a client will meet first.

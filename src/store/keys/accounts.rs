@@ -184,9 +184,12 @@ impl Accounts {
         policy: &Policy,
         request: Request,
         now: Nanos,
-    ) -> Result<Turn, Retry> {
-        let answer = self.attempt(key, policy, |_| now, |cell, now| cell.decide(now, request))?;
-        answer.map_err(|_| Retry::RecheckClock)
+    ) -> Result<Receipt, Retry> {
+        let pass = |cell: Cell<'_>, now| match cell.decide(now, request)? {
+            Ok(turn) => Ok(turn.booking.receipt),
+            Err(_) => Err(Retry::RecheckClock),
+        };
+        self.attempt(key, policy, |_| now, pass)
     }
 
     /// Stores the key, if there is room, with a row for each policy.
