@@ -79,10 +79,14 @@ impl<'a> Cell<'a> {
         max_wait: Duration,
         result: Result<Duration, Denied>,
     ) {
-        let answer = Answer::of(result);
+        let (answer, lifetime_left) = (Answer::of(result), self.lifetime_left());
+        let is_never = matches!(answer, Answer::Refused { retry_after: None, .. });
+        let outlives = |model: &Model| {
+            model.wait(cost, Lean::Lenient).is_some_and(|wait| wait > lifetime_left)
+        };
         self.observe(
             format!("{call} = {answer:?}"),
-            |model| model.allows(cost, max_wait, &answer),
+            |model| model.allows(cost, max_wait, &answer) || (is_never && outlives(model)),
             |model| format!("{:?}", model.answer(cost, max_wait, Lean::Exact)),
         );
     }

@@ -26,7 +26,7 @@ pub struct Bucket {
 struct Charge {
     id: ChargeId,
     cost: u64,
-    /// Whether something was settled since, which may or may not count as a booking behind it.
+    /// Whether a settling or a gap has come since, which may or may not count as a booking behind it.
     disturbed: bool,
 }
 
@@ -117,6 +117,7 @@ impl Bucket {
         let drained_by_then = &delay * per_nanosecond(policy);
         if drained_by_then > self.owed {
             (self.owed, self.gap) = (drained_by_then, delay);
+            self.charges.iter_mut().for_each(|charge| charge.disturbed = true);
         }
         self.owed += exact(cost);
         self.charges.push(Charge { id, cost, disturbed: false });
