@@ -41,14 +41,14 @@ pub fn tables() -> Vec<Table> {
             Case::new("`try_acquire_all` of two", &[1], stack_sides),
         ],
     };
-    let behind_a_line = Table {
-        title: "Behind a line",
-        caption: "A call that does not wait, refused while others do. governor keeps no line.",
+    let behind_a_queue = Table {
+        title: "Behind a queue",
+        caption: "A call that does not wait, refused while others do. governor keeps no queue.",
         layout: Layout::Ratios,
         budget: Duration::from_secs(1),
         cases: [1, 1_000, 100_000].map(refusals_behind).into(),
     };
-    vec![without_a_wait, behind_a_line]
+    vec![without_a_wait, behind_a_queue]
 }
 
 fn refusals_behind(waiters: usize) -> Case {
@@ -60,8 +60,8 @@ fn refusals_behind(waiters: usize) -> Case {
             assert!(waiter.as_mut().now_or_never().is_none(), "a waiter was served");
             waiter
         };
-        let line = Mutex::new(Vec::from_iter((0..waiters).map(|_| join(limiter.clone()))));
-        Subject::new(Path::Deny, (limiter, line), |(limiter, _), _| limiter.try_acquire(1).is_ok())
+        let queue = Mutex::new(Vec::from_iter((0..waiters).map(|_| join(limiter.clone()))));
+        Subject::new(Path::Deny, (limiter, queue), |(limiter, _), _| limiter.try_acquire(1).is_ok())
     });
     Case::new(format!("{} waiting", grouped(waiters)), &[1], [ours, peers::governor(Path::Deny)])
 }
@@ -263,7 +263,7 @@ pub fn pacing(report: &mut Report) {
 pub fn abandonment(report: &mut Report) {
     report.table(
         "Dropped waiters",
-        "Nanoseconds per waiter, to join the line and to be dropped in random order. The target: \
+        "Nanoseconds per waiter, to join the queue and to be dropped in random order. The target: \
          linear time (taken as at most 3x per waiter for 10x as many), and a limiter that is open \
          as soon as it would have been without them.",
         &["limiter", "10,000 join", "10,000 drop", "100,000 join", "100,000 drop", "open", "met"],
