@@ -1,10 +1,10 @@
 //! What a full store does with a new key.
 //!
-//! It sweeps the next few shards in turn, until it has seen a thousand keys or all of them. Fingerprints
-//! are random, so those stand for the whole store. If memory is short, it also looks for a table with
-//! slack. If that makes no room, new keys are refused at once until a 64th of the sample has gone idle.
-//! The chance that a 16th of the store is idle by then, and so that fewer than `max_keys` owe, is below
-//! 10^-9.
+//! It sweeps the next shards in turn, until it has seen a thousand keys or all of them. Those may just
+//! have been swept for a rebuild, so if that makes no room it starts again where there is most to gain.
+//! Fingerprints are random, so that sample has at least its share of idle keys, bar chance. If that makes
+//! no room either, new keys are refused at once until a 64th of the sample has gone idle. The chance
+//! that a 16th of the store is idle by then, and so that fewer than `max_keys` owe, is below 10^-9.
 //!
 //! All that is kept here is hints, so it is `Relaxed`. A race costs one more search.
 
@@ -18,8 +18,8 @@ use crate::sync::{AtomicU64, Relaxed};
 use crate::units::Nanos;
 
 const SAMPLE: usize = 1024;
-/// One alone may just have been swept for a rebuild, and would seem to say that no key is idle.
-const LEAST_SHARDS: usize = 3;
+/// To look at every shard of a large store would be a stall.
+const SHARDS_COMPARED: usize = 256;
 /// Memory also comes back from keys that still owe, as their rows go idle. No time foretells that.
 const BETWEEN_SEARCHES_FOR_BYTES: Nanos = Nanos(1_000_000_000);
 
@@ -63,7 +63,10 @@ impl Admission {
             || self.is_put_off(all, evictor, search_at)
         {
             self.searched_at.store(now.0, Relaxed);
-            match self.search(all, evictor) {
+            let again = |idle_at| {
+                self.search(all, evictor, self.most_to_gain(all, evictor, now).ok_or(idle_at)?)
+            };
+            match self.search(all, evictor, Fingerprint(self.next.load(Relaxed))).or_else(again) {
                 Ok(most) => return Ok(most),
                 Err(idle_at) => search_at = idle_at,
             }
@@ -80,7 +83,7 @@ impl Admission {
         idle_at.is_some_and(|at| at > search_at)
     }
 
-    fn search(&self, all: &Shards, evictor: &Evictor) -> Result<usize, Nanos> {
+    fn search(&self, all: &Shards, evictor: &Evictor, start: Fingerprint) -> Result<usize, Nanos> {
         let budget = &all.budget;
         self.forget();
         self.churn.store(0, Relaxed);
@@ -89,19 +92,17 @@ impl Admission {
             (budget.stored(), budget.excess(), budget.is_short_of_bytes());
         let (mut owing, mut evicted, mut shrank) =
             (Vec::with_capacity(stored.min(4 * SAMPLE)), 0, false);
-        let start = Fingerprint(self.next.load(Relaxed));
         let mut next = start;
-        for shards in 1.. {
+        loop {
             next = evictor.visit(all, next, |visit| {
                 let swept = visit.sweep(|at, key| owing.push((at, key)));
                 evicted += swept.evicted;
                 shrank |= is_short && swept.has_shrunk_any && budget.affords(budget.margin());
-                shrank = shrank || (is_short && visit.tighten());
+                shrank |= is_short && visit.tighten();
                 visit.shard.span.end()
             });
             let is_plenty = evicted >= owing.len().max(SAMPLE / 8);
-            let is_enough = shards >= LEAST_SHARDS && evicted + owing.len() >= SAMPLE;
-            if next == start || is_plenty || is_enough {
+            if next == start || is_plenty || evicted + owing.len() >= SAMPLE {
                 break;
             }
         }
@@ -115,9 +116,7 @@ impl Admission {
         self.patience.store(1 + (share * stored as f64) as u64, Relaxed);
         if !budget.is_full() {
             return Ok(budget.most_stored);
-        }
-        let has_evicted_enough = evicted > 0 && evicted as f64 >= excess.min(0.5) * seen;
-        if shrank || has_evicted_enough || (is_short && tighten_any(all, evictor, next)) {
+        } else if shrank || (evicted > 0 && evicted as f64 >= excess.min(0.5) * seen) {
             return Ok(stored.max(budget.most_stored));
         }
         let Some(last) = owing.len().checked_sub(1) else {
@@ -130,15 +129,25 @@ impl Admission {
         self.search_at.store(at.0, Relaxed);
         Err(at)
     }
-}
 
-/// Takes the slack from the first table that has any, from `start` on. Says whether there was one.
-fn tighten_any(all: &Shards, evictor: &Evictor, start: Fingerprint) -> bool {
-    let mut next = start;
-    loop {
-        match evictor.visit(all, next, |visit| (visit.tighten(), visit.shard.span.end())) {
-            (false, end) if end != start => next = end,
-            (has_shrunk, _) => return has_shrunk,
+    /// Of the next shards, one with slack if memory is short, or else the one that was swept longest
+    /// before `now`.
+    fn most_to_gain(&self, all: &Shards, evictor: &Evictor, now: Nanos) -> Option<Fingerprint> {
+        let (is_short, start) =
+            (all.budget.is_short_of_bytes(), Fingerprint(self.next.load(Relaxed)));
+        let (mut next, mut candidates) = (start, Vec::new());
+        for _ in 0..SHARDS_COMPARED {
+            next = evictor.visit(all, next, |visit| {
+                let (has_slack, shard) = (is_short && visit.has_slack(), &visit.shard);
+                if has_slack || (shard.keys > 0 && shard.swept_at < now) {
+                    candidates.push((!has_slack, shard.swept_at, next));
+                }
+                shard.span.end()
+            });
+            if next == start {
+                break;
+            }
         }
+        candidates.into_iter().min().map(|(.., shard)| shard)
     }
 }

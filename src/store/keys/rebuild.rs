@@ -60,10 +60,13 @@ impl Visit<'_> {
         true
     }
 
+    pub(super) fn has_slack(&self) -> bool {
+        self.all.sizes.groups(self.shard.span, tightly(self.shard.keys)) < self.groups()
+    }
+
     /// Gives up all slack, for when memory is short. Says whether there was any.
     pub(super) fn tighten(&mut self) -> bool {
-        let shrinks =
-            self.all.sizes.groups(self.shard.span, tightly(self.shard.keys)) < self.groups();
+        let shrinks = self.has_slack();
         if shrinks {
             self.rebuild(0, tightly);
         }
@@ -125,8 +128,9 @@ impl Visit<'_> {
                 (self.shard.span, self.shard.keys, self.shard.filled) = (span, keys, keys);
             } else {
                 let first = (Fingerprint(span.first), PolicyKind::default());
-                let (now, slow) = (self.shard.now, self.shard.slow.split_off(&first));
-                shards.push(Shard { span, keys, filled: keys, now, slow, ..Shard::default() });
+                let slow = self.shard.slow.split_off(&first);
+                let (filled, vacancies, hand) = (keys, 0, 0);
+                shards.push(Shard { span, keys, filled, vacancies, hand, slow, ..*self.shard });
             }
         }
         shards.reverse();

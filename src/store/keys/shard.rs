@@ -54,6 +54,7 @@ pub(super) struct Shard {
     pub(super) vacancies: usize,
     /// The entry at which the next sweep begins.
     pub(super) hand: usize,
+    pub(super) swept_at: Nanos,
     /// The latest reading of the clock. A key that comes back must not start anew before it was
     /// evicted, when it may still have owed, as it would on a core whose clock lags.
     pub(super) now: Nanos,

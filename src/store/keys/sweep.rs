@@ -135,7 +135,7 @@ impl Visit<'_> {
             }
             owing(at, key);
         }
-        self.shard.keys -= evicted;
+        (self.shard.keys, self.shard.swept_at) = (self.shard.keys - evicted, now);
         self.all.budget.free_keys(evicted);
         if self.shard.slow.is_empty() {
             // An empty tree keeps its last node.

@@ -87,14 +87,21 @@ fn the_default_bound_has_room_for_millions() {
     assert!(max_keys("sliding-log 1000/day") > 4_000_000);
 }
 
+/// A population turns over twice, which leaves idle keys and slack in the tables, and then grows.
 #[test]
-fn there_is_room_for_max_keys_while_keys_come_and_go() {
-    let (clock, builder) = (ManualClock::new(), Keyed::builder(policy("token-bucket 1/h burst 1")));
-    let keyed: Keyed<u32> = builder.clock(&clock).max_bytes(LEAST_BYTES).build().unwrap();
-    let owing = keyed.max_keys() as u32;
-    for key in 0..3 * owing {
-        clock.advance(DAY / 24 / (owing - 1));
-        assert!(keyed.key(&key).try_acquire(1).is_ok(), "key {key}, with {owing} owing");
+fn there_is_room_for_max_keys_after_keys_have_come_and_gone() {
+    for percent in [60, 100] {
+        let (clock, bucket) = (ManualClock::new(), policy("token-bucket 1/100s burst 1"));
+        let keyed: Keyed<usize> =
+            Keyed::builder(bucket).clock(&clock).max_bytes(LEAST_BYTES).build().unwrap();
+        let (mut keys, hundredth) = (0.., keyed.max_keys() / 100);
+        let mut add =
+            |count| keys.by_ref().take(count).all(|key| keyed.key(&key).try_acquire(1).is_ok());
+        for second in 0..200 {
+            clock.advance(Duration::from_secs(1));
+            assert!(add(hundredth * percent / 100), "{percent}% of max_keys, after {second} s");
+        }
+        assert!(add(hundredth * (100 - percent)), "from {percent}% of max_keys to all");
+        assert!(keyed.memory_bytes() <= LEAST_BYTES);
     }
-    assert!(keyed.memory_bytes() <= LEAST_BYTES);
 }

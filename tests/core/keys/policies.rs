@@ -123,7 +123,7 @@ fn reservations_keep_their_turns_through_two_new_rates_and_the_resets_of_other_k
         spend(&keyed, 1..=others);
         assert_eq!([0; 3].map(reserve), [0, 1, 2].map(secs));
         (1..=others).for_each(|other| keyed.key(&other).reset());
-        keyed.set_policy(bucket(10)).unwrap();
+        keyed.set_policy(policy("token-bucket 1/2s burst 1")).unwrap();
         keyed.set_policy(bucket(100)).unwrap();
         assert_eq!(reserve(0), ms(2_010), "beside {others} keys");
     }
