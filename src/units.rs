@@ -143,11 +143,6 @@ pub(crate) const fn saturate(wide: u128) -> u64 {
     if wide > u64::MAX as u128 { u64::MAX } else { wide as u64 }
 }
 
-/// Marks the branch that calls it as the unlikely one.
-#[cold]
-#[inline]
-pub(crate) fn cold_path() {}
-
 /// Spreads consecutive numbers over all of `u64`, never mapping two to one.
 pub(crate) fn scatter(number: u64) -> u64 {
     number.wrapping_mul(0x9E37_79B9_7F4A_7C15)

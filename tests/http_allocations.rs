@@ -2,7 +2,6 @@
 #![cfg(feature = "tower")]
 
 use std::alloc::System;
-use std::convert::Infallible;
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
@@ -20,7 +19,7 @@ static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 /// The fewest allocations of a few requests: a key's first call may allocate, and so may the
 /// harness's thread.
 fn allocations(layer: &RateLimitLayer) -> usize {
-    let service = layer.layer(service_fn(async |_| Ok::<_, Infallible>(Response::new(()))));
+    let service = layer.layer(service_fn(async |_| Ok::<_, !>(Response::new(()))));
     let count = |_| {
         let request = Request::builder()
             .extension(ConnectInfo(SocketAddr::from(([10, 0, 0, 1], 40_000))))

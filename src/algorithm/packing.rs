@@ -36,7 +36,7 @@ impl Packing {
 
     pub(super) fn new(period: Nanos, slots: u32) -> Packing {
         let ticks = mul_wide(RANGE.0, 2 * u64::from(slots)) / u128::from(period.0);
-        let spare = (63 - INDEX_BITS).saturating_sub(ticks.ilog2() + 1);
+        let spare = (63 - INDEX_BITS).saturating_sub(ticks.bit_width());
         Packing { count_bits: spare.clamp(8, 32) }
     }
 

@@ -23,6 +23,7 @@
 //! [`HORIZON`] each. That leaves 126 years of uptime, and 26 at the top rate. Time then stands
 //! still, and the bucket stops refilling.
 
+use std::hint::cold_path;
 use std::ops::Range;
 
 use super::ledger::Ledger;
@@ -31,7 +32,7 @@ use super::word::Word;
 use crate::denied::{Denied, Reason};
 use crate::policy::{HORIZON, Rate};
 use crate::sync::{AtomicU64, Relaxed};
-use crate::units::{Flow, Nanos, Tokens, cold_path, saturate};
+use crate::units::{Flow, Nanos, Tokens, saturate};
 
 /// The stores reserve the top few values of a word.
 const CEILING: Tokens = Tokens(u64::MAX - 255);

@@ -48,7 +48,7 @@ impl<'a> Scanner<'a> {
 
     pub(super) fn at_number(&self) -> bool {
         let ahead = self.ahead();
-        ahead.strip_prefix('.').unwrap_or(ahead).starts_with(|c: char| c.is_ascii_digit())
+        ahead.trim_prefix('.').starts_with(|c: char| c.is_ascii_digit())
     }
 
     /// Takes one of `symbols`, if it is next.

@@ -56,7 +56,8 @@ impl<'a> Identity<'a> {
         if encoded.len() <= LONGEST_KEY {
             return encoded;
         }
-        format!("%h{:x}", Sha256::digest(encoded)).into()
+        let hex = Sha256::digest(encoded).into_iter().map(|byte| format!("{byte:02x}"));
+        format!("%h{}", String::from_iter(hex)).into()
     }
 }
 

@@ -29,7 +29,7 @@ impl SharedCache {
         // Acquire, with Release in `edit`: a thread that sees a newer lease's expiry cannot spend
         // the older lease's units.
         if now.0 < self.expires_at.load(Acquire)
-            && self.lease_units.fetch_update(Relaxed, Relaxed, |n| n.checked_sub(cost)).is_ok()
+            && self.lease_units.try_update(Relaxed, Relaxed, |n| n.checked_sub(cost)).is_ok()
         {
             return Some(Ok(()));
         }

@@ -1,6 +1,7 @@
 //! How one limit is described to a client.
 
 use std::cmp::Reverse;
+use std::fmt::NumBuffer;
 use std::time::Duration;
 
 use crate::policy::gcd;
@@ -88,15 +89,15 @@ impl<'a> LimitState<'a> {
 
     /// Adds its item to a `RateLimit` field, if its status is known.
     pub fn add_state(&self, list: &mut String) {
-        let (Some(status), mut digits) = (self.status, itoa::Buffer::new()) else { return };
+        let (Some(status), mut digits) = (self.status, NumBuffer::new()) else { return };
         begin_item(list);
         list.push('"');
         list.push_str(&self.listing.name);
         list.push_str("\";r=");
-        list.push_str(digits.format(status.remaining().min(MAX_INTEGER)));
+        list.push_str(status.remaining().min(MAX_INTEGER).format_into(&mut digits));
         if let Some(seconds) = self.reset_seconds() {
             list.push_str(";t=");
-            list.push_str(digits.format(seconds.min(MAX_INTEGER)));
+            list.push_str(seconds.min(MAX_INTEGER).format_into(&mut digits));
         }
     }
 

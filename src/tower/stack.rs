@@ -12,15 +12,15 @@ use crate::{Claim, Claims, Denied, Reservation, acquire_all_within, try_acquire_
 const FEW: usize = 8;
 
 #[derive(Default)]
-pub(super) struct ClaimList<'a>(pub SmallVec<[Claim<'a>; FEW]>);
+pub(super) struct ClaimList<'a>(pub SmallVec<Claim<'a>, FEW>);
 
 impl Claims for &ClaimList<'_> {
-    type Grants = SmallVec<[Part; FEW]>;
+    type Grants = SmallVec<Part, FEW>;
 }
 
 /// It gives its parts in place of grants, since most requests need none, and a refund needs more.
-impl Sealed<SmallVec<[Part; FEW]>> for &ClaimList<'_> {
-    type Parts = SmallVec<[Part; FEW]>;
+impl Sealed<SmallVec<Part, FEW>> for &ClaimList<'_> {
+    type Parts = SmallVec<Part, FEW>;
 
     #[inline]
     fn claims(&self) -> &[Claim<'_>] {
@@ -29,12 +29,12 @@ impl Sealed<SmallVec<[Part; FEW]>> for &ClaimList<'_> {
 
     #[inline]
     fn parts(&self) -> Self::Parts {
-        SmallVec::from_elem(Part::default(), self.0.len())
+        smallvec::from_elem(Part::default(), self.0.len())
     }
 
     #[inline]
     fn grants(&self, parts: &[Part]) -> Self::Parts {
-        SmallVec::from_slice(parts)
+        parts.into()
     }
 }
 

@@ -12,7 +12,7 @@ use super::rule::LayerRule;
 use super::settings::CommonSettings;
 
 /// A request's charges. Those of up to four rules need no allocation.
-pub(super) type ChargeList<'a> = SmallVec<[Charge<'a>; 4]>;
+pub(super) type ChargeList<'a> = SmallVec<Charge<'a>, 4>;
 
 /// One version of a set's rules. A request keeps to the one that it found.
 #[derive(Default)]
@@ -39,7 +39,7 @@ impl RuleTable {
     /// Adds what each rule that matches asks of the request. One that is exempt matches none.
     pub fn add_charges<'a>(&'a self, request: &RequestHead<'a>, charges: &mut ChargeList<'a>) {
         let mut is_exempt = false;
-        let mut matched = SmallVec::<[usize; 8]>::from_slice(&self.on_every_path);
+        let mut matched = SmallVec::<usize, 8>::from(&self.on_every_path[..]);
         for path in request.paths() {
             self.exempt.search(path, &mut |()| is_exempt = true);
             self.by_path.search(path, &mut |index| matched.push(index));
@@ -51,8 +51,7 @@ impl RuleTable {
         matched.dedup();
         for ScopedRule { rule, methods } in matched.iter().map(|&index| &self.rules[index]) {
             if methods.as_ref().is_none_or(|methods| methods.contains(request.method())) {
-                charges.push(rule.blank_charge());
-                rule.fill(charges.last_mut().expect("it was just added"), request);
+                rule.fill(charges.push_mut(rule.blank_charge()), request);
             }
         }
     }

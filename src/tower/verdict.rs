@@ -35,7 +35,7 @@ impl Verdict {
     }
 
     pub fn take_corrections(&mut self) -> Vec<CorrectFn> {
-        self.0.as_mut().map(|findings| mem::take(&mut findings.corrections)).unwrap_or_default()
+        self.0.as_mut().map_or_default(|findings| mem::take(&mut findings.corrections))
     }
 
     #[inline]

@@ -1,6 +1,5 @@
 //! The hook, dry runs and settling.
 
-use std::convert::Infallible;
 use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -22,7 +21,7 @@ async fn settle(layer: &RateLimitLayer, actuals: &[u64]) {
     let handler = service_fn(async |request: Request<()>| {
         let grant = request.extensions().get::<RequestGrant>().unwrap();
         actuals.iter().for_each(|&actual| grant.clone().settle(actual));
-        Ok::<_, Infallible>(Response::new(()))
+        Ok::<_, !>(Response::new(()))
     });
     let response = layer.layer(handler).oneshot(from(ALICE).body(()).unwrap()).await.unwrap();
     assert_eq!(response.status(), 200);

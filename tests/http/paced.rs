@@ -1,6 +1,5 @@
 //! The wrapper for clients.
 
-use std::convert::Infallible;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -13,9 +12,7 @@ use tower::{Service, ServiceExt, service_fn};
 use crate::support::limiter;
 
 /// Answers with the request, and the second at which it was called.
-fn client(
-    policy: &str,
-) -> Paced<impl Service<char, Response = (char, u64), Error = Infallible> + Clone> {
+fn client(policy: &str) -> Paced<impl Service<char, Response = (char, u64), Error = !> + Clone> {
     let start = Instant::now();
     let echo =
         service_fn(move |request| std::future::ready(Ok((request, start.elapsed().as_secs()))));
@@ -75,7 +72,7 @@ async fn a_client_may_be_paced_by_a_key_and_a_limiter_together() {
         Keyed::builder("1/10s".parse().unwrap()).clock(Clock::tokio()).build().unwrap();
     let (all, start) = (limiter("token-bucket 1/s burst 1", Clock::tokio()), Instant::now());
     let send = async |host| {
-        let echo = service_fn(async |()| Ok::<_, Infallible>(start.elapsed().as_secs()));
+        let echo = service_fn(async |()| Ok::<_, !>(start.elapsed().as_secs()));
         Paced::new(echo, (hosts.key(host), all.clone())).oneshot(()).await.unwrap()
     };
     assert_eq!(join_all(["a", "a", "b"].map(send)).await, [0, 10, 1]);

@@ -1,6 +1,5 @@
 //! Refusals, and the rate-limit headers.
 
-use std::convert::Infallible;
 use std::net::IpAddr;
 use std::time::Duration;
 
@@ -205,7 +204,7 @@ async fn each_limit_is_listed_with_its_own_wait() {
 #[tokio::test(start_paused = true)]
 async fn two_layers_add_to_each_others_headers() {
     let through = async |outer: &RateLimitLayer, inner: &RateLimitLayer| {
-        let serve = service_fn(async |_| Ok::<_, Infallible>(Response::new(String::new())));
+        let serve = service_fn(async |_| Ok::<_, !>(Response::new(String::new())));
         outer.layer(inner.layer(serve)).oneshot(from(ALICE).body(()).unwrap()).await.unwrap()
     };
     let layers = |style| ["1/min", "100/h"].map(|policy| per_client(policy).headers(style));

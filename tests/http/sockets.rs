@@ -1,6 +1,5 @@
 //! axum, plain hyper and tonic, each with a real client on loopback.
 
-use std::convert::Infallible;
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
@@ -142,7 +141,7 @@ async fn plain_hyper_needs_only_the_address_in_the_extensions() {
                     request
                 })
                 .layer(&layer)
-                .service_fn(async |_| Ok::<_, Infallible>(Response::new(String::from("ok"))));
+                .service_fn(async |_| Ok::<_, !>(Response::new(String::from("ok"))));
             let http1 = hyper::server::conn::http1::Builder::new();
             tokio::spawn(
                 http1.serve_connection(TokioIo::new(stream), TowerToHyperService::new(service)),

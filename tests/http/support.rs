@@ -1,4 +1,3 @@
-use std::convert::Infallible;
 use std::hash::Hash;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
@@ -51,7 +50,7 @@ pub async fn call<R>(layer: &RateLimitLayer<R>, request: Builder) -> Response<St
 where
     R: Respond<String> + Clone,
 {
-    let serve = service_fn(async |_| Ok::<_, Infallible>(Response::new("served".to_owned())));
+    let serve = service_fn(async |_| Ok::<_, !>(Response::new("served".to_owned())));
     layer.layer(serve).oneshot(request.body(()).unwrap()).await.unwrap()
 }
 

@@ -1,6 +1,5 @@
 //! Requests that wait for their turn.
 
-use std::convert::Infallible;
 use std::net::IpAddr;
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -103,10 +102,10 @@ impl Clone for NeedsReadying {
 
 impl Service<Request<()>> for NeedsReadying {
     type Response = Response<()>;
-    type Error = Infallible;
-    type Future = std::future::Ready<Result<Response<()>, Infallible>>;
+    type Error = !;
+    type Future = std::future::Ready<Result<Response<()>, !>>;
 
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), !>> {
         self.0 = true;
         Poll::Ready(Ok(()))
     }

@@ -113,7 +113,7 @@ async fn a_write_that_was_pending_is_never_repeated_shorter() {
         let mut rival = ThrottledWriter::new(sink(), limiter.clone());
         let slow_peer = async {
             let mut far = far;
-            for round in 0.. {
+            for round in 0..u32::MAX {
                 sleep(Duration::from_millis(1_700)).await;
                 // It must hold even if the write is now larger than any one grant.
                 if round == 3 {

@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::io;
 
 use ratesluice::{Clock, Denied, Limiter, Reason};
@@ -27,7 +28,7 @@ pub fn every_policy(n: u64, period: &str) -> [String; 6] {
 pub fn assert_quota_exceeded(error: io::Error) {
     assert_eq!(error.kind(), io::ErrorKind::QuotaExceeded);
     let denied = error.downcast::<Denied>().unwrap();
-    assert!(matches!(denied.reason(), Reason::TooCostly | Reason::RateExceeded));
+    assert_matches!(denied.reason(), Reason::TooCostly | Reason::RateExceeded);
     assert_eq!(denied.retry_after(), None);
 }
 

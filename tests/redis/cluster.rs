@@ -1,5 +1,7 @@
 //! A cluster of three primaries.
 
+use std::assert_matches;
+
 use ratesluice::redis::{AcquireError, RedisStore};
 
 use crate::proxy::{Loss, Proxy};
@@ -79,10 +81,10 @@ async fn a_node_that_hangs_or_dies_takes_only_its_own_keys_with_it() {
         [0, 1].map(|node| nodes[node].keys()[0]["ratesluice:{api:".len()..].replace('}', ""));
 
     nodes[0].hang();
-    assert!(matches!(hasty.key(&lost).try_acquire(1).await, Err(AcquireError::Store(_))));
+    assert_matches!(hasty.key(&lost).try_acquire(1).await, Err(AcquireError::Store(_)));
     assert_eq!(passes(&users.key(&kept), 20).await, 20);
     nodes[0].stop();
-    assert!(matches!(hasty.key(&lost).try_acquire(1).await, Err(AcquireError::Store(_))));
+    assert_matches!(hasty.key(&lost).try_acquire(1).await, Err(AcquireError::Store(_)));
     assert_eq!(passes(&users.key(&kept), 20).await, 20);
 
     nodes[0].start_again();
@@ -107,7 +109,7 @@ async fn a_lost_reply_is_charged_once() {
     assert_eq!(proxy.controls().calls, 1);
 
     proxy.controls().lose_next_reply = Some(Loss::Disconnect);
-    assert!(matches!(proxied.try_acquire(1).await, Err(AcquireError::Store(_))));
+    assert_matches!(proxied.try_acquire(1).await, Err(AcquireError::Store(_)));
     assert_eq!(direct.status().await.unwrap().remaining(), 2);
 }
 

@@ -1,5 +1,6 @@
 //! Waiting for a turn. Real time passes here, so only order and lower bounds are asserted.
 
+use std::assert_matches;
 use std::sync::Mutex;
 use std::time::Instant;
 
@@ -164,7 +165,7 @@ async fn one_failure_answers_the_whole_line() {
     }
     rig.proxy.controls().lose_next_reply = Some(crate::proxy::Loss::Disconnect);
     for waiter in waiters {
-        assert!(matches!(timeout(PATIENCE, waiter).await, Ok(Ok(Err(AcquireError::Store(_))))));
+        assert_matches!(timeout(PATIENCE, waiter).await, Ok(Ok(Err(AcquireError::Store(_)))));
     }
 }
 

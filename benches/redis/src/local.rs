@@ -1,6 +1,5 @@
 //! The local tier: how fast it decides, and what it asks of Redis.
 
-use std::convert::Infallible;
 use std::hint::black_box;
 use std::net::IpAddr;
 use std::time::{Duration, Instant};
@@ -49,7 +48,7 @@ async fn time<S: Clone + Send + 'static>(
 async fn time_layer(case: (usize, bool), store: impl Into<Store>) -> f64 {
     let client = IpAddr::from([192, 0, 2, 1]);
     let layer = RateLimitLayer::new(store).peer_address(move |_| Some(client));
-    let service = layer.layer(service_fn(async |_| Ok::<_, Infallible>(Response::new(()))));
+    let service = layer.layer(service_fn(async |_| Ok::<_, !>(Response::new(()))));
     _ = service.clone().call(Request::new(())).await;
     time(case, &service, async |service| {
         service.call(Request::new(())).await.unwrap().status().is_success()

@@ -201,7 +201,7 @@ pub fn quantile(values: &mut [f64], share: f64) -> f64 {
 fn judge(speed_up: f64, target: Option<Target>) -> [String; 3] {
     [
         format!("{speed_up:.2}x"),
-        target.map(|target| target.to_string()).unwrap_or_default(),
+        target.map_or_default(|target| target.to_string()),
         verdict(target.map(|target| speed_up >= target.speed_up())),
     ]
 }

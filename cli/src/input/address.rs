@@ -37,6 +37,6 @@ pub fn without_port(word: &[u8]) -> &[u8] {
 pub fn first_forwarded(list: &[u8]) -> Option<&[u8]> {
     // A W3C log writes a space as `+` or `%20`.
     let entries = list.split(|byte| b", +".contains(byte));
-    let entries = entries.map(|entry| entry.strip_prefix(b"%20").unwrap_or(entry));
+    let entries = entries.map(|entry| entry.trim_prefix(b"%20"));
     entries.map(host).find(|entry| is_bare(entry))
 }

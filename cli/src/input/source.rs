@@ -109,7 +109,7 @@ pub fn too_long(line: u64) -> Error {
 
 /// Logs that were joined have a BOM wherever one of them began.
 fn trim(line: &[u8]) -> &[u8] {
-    line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii()
+    line.trim_prefix("\u{feff}".as_bytes()).trim_ascii()
 }
 
 /// Names gzip in the decoder's errors, which say no more than "unexpected end of file".

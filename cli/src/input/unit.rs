@@ -25,7 +25,7 @@ pub fn nanos(word: &str) -> Option<u64> {
 
 /// The nanoseconds over which an abbreviation such as `rps` counts.
 pub fn rate_nanos(word: &str) -> Option<u64> {
-    match word.strip_prefix('k').unwrap_or(word) {
+    match word.trim_prefix('k') {
         "rps" | "qps" | "tps" => Some(SECOND),
         "rpm" | "qpm" | "tpm" => Some(60 * SECOND),
         _ => None,

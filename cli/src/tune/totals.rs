@@ -48,7 +48,7 @@ pub fn has_gap(row: &dyn Row, columns: &[usize]) -> Result<bool> {
 }
 
 fn is_label(cell: &[u8]) -> bool {
-    let word = cell.strip_suffix(b":").unwrap_or(cell);
+    let word = cell.trim_suffix(b":");
     LABELS.iter().any(|label| word.eq_ignore_ascii_case(label.as_bytes()))
 }
 

@@ -147,7 +147,7 @@ impl Editor<'_> {
                 tables.get(part).map_or(0, |table| address_of(Arc::into_raw(table.clone())));
             let shard = if part == 0 { None } else { shards.next() };
             // The table first, so that whoever locks a new shard finds it.
-            let outline = tables.get(part).map(|table| table.outline()).unwrap_or_default();
+            let outline = tables.get(part).map_or_default(|table| table.outline());
             for slot in slots_of(slots, span) {
                 slot.outline.store(outline.0, Relaxed);
                 slot.table.store(table, Release);

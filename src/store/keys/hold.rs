@@ -90,7 +90,7 @@ impl Visit<'_> {
     ) {
         let (all, kind, common) = (self.all, entry.rule.kind, entry.rule);
         let calendar = all.calendar_of(entry);
-        let key = (key, entry.policy.map(StoredPolicy::kind).unwrap_or_default());
+        let key = (key, entry.policy.map_or_default(StoredPolicy::kind));
         let scratch: [AtomicU64; Body::STAMPS + Packed::RECORDS] = Default::default();
         let scratch = Body::of(&scratch[..Body::STAMPS + common.least_records()]);
         let (from, (block, bits)) = match origin {

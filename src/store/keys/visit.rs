@@ -1,6 +1,5 @@
 //! The shards, and the two ways into one: an attempt with no lock, and a visit under it.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 
 use super::budget::Budget;
@@ -85,7 +84,7 @@ impl Shards {
 
     #[inline]
     fn lock_shard(&self, key: Fingerprint, pin: &Pin) -> MutexGuard<'_, Shard> {
-        let Ok(shard) = self.directory.shard(key, pin, |shard| Ok::<_, Infallible>(lock(shard)));
+        let Ok(shard) = self.directory.shard(key, pin, |shard| Ok::<_, !>(lock(shard)));
         shard
     }
 

@@ -1,5 +1,7 @@
 //! A store of accounts that is full.
 
+use std::assert_matches;
+
 use ratesluice::{ManualClock, Plan, Quotas, Reason, RestoreError};
 
 use super::{plan, saved, used};
@@ -101,7 +103,7 @@ fn a_store_that_a_new_plan_took_past_its_bound_restores_under_that_bound_and_no_
     let copy = builder.clone().max_bytes(5 << 20).restore(&snapshot[..]).unwrap();
     assert!((0..keys).all(|key| used(copy.key(&key, &new)) == [2, 1, 1, 1, 1]));
     for smaller in [builder.clone().max_bytes(4 << 20), builder.max_keys(10_000)] {
-        assert!(matches!(smaller.restore(&snapshot[..]), Err(RestoreError::TooLarge)));
+        assert_matches!(smaller.restore(&snapshot[..]), Err(RestoreError::TooLarge));
     }
 }
 
@@ -115,7 +117,7 @@ fn keys_that_were_paused_past_the_bound_restore_under_any_that_holds_them() {
     for enough in [builder.clone().max_keys(100), builder.clone().max_keys(101), builder.clone()] {
         assert_eq!(enough.restore(&snapshot[..]).unwrap().len(), quotas.len());
     }
-    assert!(matches!(builder.max_keys(99).restore(&snapshot[..]), Err(RestoreError::TooLarge)));
+    assert_matches!(builder.max_keys(99).restore(&snapshot[..]), Err(RestoreError::TooLarge));
 }
 
 #[test]

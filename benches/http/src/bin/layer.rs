@@ -3,7 +3,6 @@
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
-use std::convert::Infallible;
 use std::future::{Ready, ready};
 use std::hint::black_box;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
@@ -37,10 +36,10 @@ struct Recycle<'a>(&'a Requests);
 
 impl Service<Request<()>> for Recycle<'_> {
     type Response = Response<Body>;
-    type Error = Infallible;
-    type Future = Ready<Result<Response<Body>, Infallible>>;
+    type Error = !;
+    type Future = Ready<Result<Response<Body>, !>>;
 
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), !>> {
         Poll::Ready(Ok(()))
     }
 
@@ -70,7 +69,7 @@ fn requests(clients: u32, proxied: bool) -> Requests {
 #[inline(never)]
 fn nanos_per_request<S>(service: &mut S, requests: &Requests, cloned: bool) -> f64
 where
-    S: Service<Request<()>, Response = Response<Body>, Error = Infallible> + Clone,
+    S: Service<Request<()>, Response = Response<Body>, Error = !> + Clone,
 {
     let mut cx = Context::from_waker(Waker::noop());
     let start = Instant::now();
@@ -116,7 +115,7 @@ fn compare<S>(
     configure: fn(RateLimitLayer) -> RateLimitLayer,
     mut theirs: S,
 ) where
-    S: Service<Request<()>, Response = Response<Body>, Error = Infallible> + Clone,
+    S: Service<Request<()>, Response = Response<Body>, Error = !> + Clone,
 {
     let store = Keyed::new(Policy::token_bucket(Rate::per_second(PER_SECOND), BURST.into()));
     let mut ours = configure(RateLimitLayer::new(store.clone())).layer(Recycle(requests));

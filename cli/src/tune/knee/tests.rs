@@ -1,3 +1,5 @@
+use std::assert_matches;
+
 use super::*;
 
 /// Runs at these loads against a service that queues what exceeds 1,000 a second.
@@ -81,7 +83,7 @@ fn connections_serve_as_load() {
         Run { load, throughput: 1e3 * load / latency, latency }
     };
     let runs: Vec<Run> = by_steps_of(1, 64).map(run).collect();
-    assert!(matches!(knee_of(&runs), Ok(8_000.0..9_038.0)));
+    assert_matches!(knee_of(&runs), Ok(8_000.0..9_038.0));
 }
 
 #[test]
