@@ -10,7 +10,10 @@ use ratesluice::{Algorithm, Keyed, Limiter};
 use crate::harness::{Path, Report, grouped, quantile};
 use crate::{peers, policies};
 
-const ROUNDS: usize = 51;
+const ROUNDS: usize = 5;
+/// In a row for each side. Taking single turns, one side would always be the first to find the clock's
+/// anchor old.
+const CALLS: usize = 11;
 
 pub fn far_apart(report: &mut Report) {
     let policy = policies::owing(Algorithm::TokenBucket);
@@ -39,8 +42,9 @@ pub fn far_apart(report: &mut Report) {
             assert!(black_box(call)(), "a call was refused");
             start.elapsed().as_nanos() as f64
         };
-        let rounds = [(); ROUNDS].map(|()| sides.map(time));
-        let median = |side| quantile(&mut rounds.map(|round: [f64; 5]| round[side]), 0.5);
+        let rounds = [(); ROUNDS].map(|()| sides.map(|side| [side; CALLS].map(time)));
+        let median =
+            |side: usize| quantile(rounds.map(|round| round[side]).as_flattened_mut(), 0.5);
         report.row(name, &[0, 1, 2, 3, 4].map(|side| grouped(median(side) as usize)));
     }
 }

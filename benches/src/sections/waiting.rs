@@ -55,13 +55,17 @@ fn refusals_behind(waiters: usize) -> Case {
     let ours = Side::new("ratesluice", move || {
         let limiter = Limiter::new(Policy::token_bucket(Rate::per_hour(6), 1));
         limiter.try_acquire(1).expect("a first call");
+        let runtime = runtime();
         let join = |limiter: Limiter| {
+            let _context = runtime.enter();
             let mut waiter = Box::pin(async move { limiter.acquire(1).await.is_ok() });
             assert!(waiter.as_mut().now_or_never().is_none(), "a waiter was served");
             waiter
         };
         let queue = Mutex::new(Vec::from_iter((0..waiters).map(|_| join(limiter.clone()))));
-        Subject::new(Path::Deny, (limiter, queue), |(limiter, _), _| limiter.try_acquire(1).is_ok())
+        Subject::new(Path::Deny, (limiter, queue, runtime), |(limiter, ..), _| {
+            limiter.try_acquire(1).is_ok()
+        })
     });
     Case::new(format!("{} waiting", grouped(waiters)), &[1], [ours, peers::governor(Path::Deny)])
 }
