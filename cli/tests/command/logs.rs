@@ -192,10 +192,12 @@ fn aws_load_balancers() {
     // These were all answered at one moment, long after they came.
     let answered_late = application.replace("SECOND", "59")
         + " arn:aws:x \"Root=1-2\" \"example.org\" \"-\" 0 2024-01-31T09:30:SECOND.000000Z \"forward\"";
+    let every_field =
+        answered_late.clone() + r#" "-" "-" "10.0.0.1:80" "200" "-" "-" TID_1234abcd "-" "-" "-""#;
     let network = "tls 2.0 2024-01-31T09:30:SECOND net/lb/1 2a CLIENT:PORT 10.0.0.1:443 9 2 3 7 - \
         arn:aws:x - AES tlsv12 - example.org h2 h2 \"h2\",\"http/1.1\"";
     let closed_late = network.replace("SECOND", "59") + " 2024-01-31T09:30:SECOND";
-    for entry in [classic, tcp, &application, &answered_late, network, &closed_late] {
+    for entry in [classic, tcp, &application, &answered_late, &every_field, network, &closed_late] {
         assert_eq!(assert_reads_clients(&log(entry)), []);
         assert_cells(&log(&entry.replace("CLIENT", "[CLIENT]")), &["received_bytes=3", "bytes=7"]);
     }

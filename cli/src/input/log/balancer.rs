@@ -36,12 +36,6 @@ const HAPROXY: &str = r#"(?x)
     \x20 \+? (?<bytes> \d+ ) \x20
     [^"]* (?: " (?<method> [^\s"]* ) (?: \x20 (?<path> [^\s"]* ) )? )?"#;
 
-const LOGS: [(&str, &str); 3] = [
-    (AWS_HTTP, "an entry of an AWS application or classic load balancer"),
-    (AWS_TLS, "an entry of an AWS network load balancer"),
-    (HAPROXY, "an entry of HAProxy's HTTP or TCP log"),
-];
-
 pub struct Balancer {
     pattern: Pattern,
     expected: &'static str,
@@ -60,13 +54,23 @@ struct Columns {
 }
 
 impl Balancer {
-    pub fn all() -> impl Iterator<Item = Balancer> {
-        LOGS.into_iter().map(|(pattern, expected)| {
-            let pattern: Pattern = pattern.parse().expect("the built-in patterns are valid");
-            let [time, client, method, arrival] = ["time", "client", "method", "arrival"]
-                .map(|wanted| pattern.names().iter().position(|&name| name == wanted));
-            Balancer { pattern, expected, columns: Columns { time, client, method, arrival } }
-        })
+    pub fn aws_http() -> Balancer {
+        Balancer::new(AWS_HTTP, "an entry of an AWS application or classic load balancer")
+    }
+
+    pub fn aws_tls() -> Balancer {
+        Balancer::new(AWS_TLS, "an entry of an AWS network load balancer")
+    }
+
+    pub fn haproxy() -> Balancer {
+        Balancer::new(HAPROXY, "an entry of HAProxy's HTTP or TCP log")
+    }
+
+    fn new(pattern: &str, expected: &'static str) -> Balancer {
+        let pattern: Pattern = pattern.parse().expect("the built-in patterns are valid");
+        let [time, client, method, arrival] = ["time", "client", "method", "arrival"]
+            .map(|wanted| pattern.names().iter().position(|&name| name == wanted));
+        Balancer { pattern, expected, columns: Columns { time, client, method, arrival } }
     }
 }
 

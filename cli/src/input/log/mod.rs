@@ -28,15 +28,22 @@ pub trait Syntax {
 }
 
 /// Opens the source as the built-in log that its first lines are entries of, or gives it back.
+///
+/// The strictest go first. An AWS line also has a time before a quoted field, as an access log's has;
+/// and HAProxy's pattern, which may begin anywhere, could match in the text of a request.
 pub fn open(source: Source) -> Result<Box<dyn Format>, Source> {
-    let mut access = AccessLog::new(source.first_lines());
-    if fits(&mut access, &source) {
-        return Ok(Box::new(Log::new(source, access)));
-    }
-    match Balancer::all().find_map(|mut log| fits(&mut log, &source).then_some(log)) {
-        Some(balancer) => Ok(Box::new(Log::new(source, balancer))),
-        None => Err(source),
-    }
+    open_as(source, |_| Balancer::aws_http())
+        .or_else(|source| open_as(source, |_| Balancer::aws_tls()))
+        .or_else(|source| open_as(source, |source| AccessLog::new(source.first_lines())))
+        .or_else(|source| open_as(source, |_| Balancer::haproxy()))
+}
+
+fn open_as<S: Syntax + 'static>(
+    source: Source,
+    new: impl FnOnce(&Source) -> S,
+) -> Result<Box<dyn Format>, Source> {
+    let mut syntax = new(&source);
+    if fits(&mut syntax, &source) { Ok(Box::new(Log::new(source, syntax))) } else { Err(source) }
 }
 
 fn fits(syntax: &mut impl Syntax, source: &Source) -> bool {
