@@ -201,6 +201,7 @@ fn aws_load_balancers() {
         assert_eq!(assert_reads_clients(&log(entry)), []);
         assert_cells(&log(&entry.replace("CLIENT", "[CLIENT]")), &["received_bytes=3", "bytes=7"]);
     }
+    assert_cells(&log(&tcp.replace(" 3 7 ", " -1 -1 ")), &["received_bytes=0", "bytes=0"]);
     assert_cells(&log(&application), &["status=504", "path=https://example.org:443/a"]);
     let failed = log(&network.replace(" 9 2 ", " 9 - ")) + &log(network);
     assert_eq!(assert_reads_clients(&failed), [(5, NOTICES.into())]);

@@ -16,7 +16,7 @@ const AWS_HTTP: &str = r#"(?x)
     ^ (?: [a-z][a-z0-9]* \x20 )?
     (?<time> \d{4}-\d\d-\d\dT\S+ ) \x20 \S+ \x20 (?<client> \S+ ) \x20 \S+
     (?: \x20 -? [\d.]* ){3} \x20 (?<status> \S+ ) \x20 \S+
-    \x20 (?<received_bytes> \d+ ) \x20 (?<bytes> \d+ )
+    \x20 (?<received_bytes> \d+ | -1 ) \x20 (?<bytes> \d+ | -1 )
     \x20 " (?<method> \S+ ) \x20 (?<path> \S* )
     (?: \x20 [^"]* " \x20 " (?<agent> (?: [^"\\] | \\. )* ) "
         (?: (?: \x20 \S+ ){3} (?: \x20 "[^"]*" ){3} \x20 \S+ \x20 (?<arrival> \d{4}-\S+ ) )?
@@ -48,6 +48,8 @@ struct Columns {
     time: Option<usize>,
     client: Option<usize>,
     method: Option<usize>,
+    /// A classic balancer's SSL listener may write -1 for them, which counts as none.
+    sizes: [Option<usize>; 2],
     /// AWS's `time` is when the response left. Newer logs add when the request came, which then
     /// takes its place. It is a pattern's last group, and no column of its own.
     arrival: Option<usize>,
@@ -68,9 +70,11 @@ impl Balancer {
 
     fn new(pattern: &str, expected: &'static str) -> Balancer {
         let pattern: Pattern = pattern.parse().expect("the built-in patterns are valid");
-        let [time, client, method, arrival] = ["time", "client", "method", "arrival"]
-            .map(|wanted| pattern.names().iter().position(|&name| name == wanted));
-        Balancer { pattern, expected, columns: Columns { time, client, method, arrival } }
+        let [time, client, method, received, sent, arrival] =
+            ["time", "client", "method", "received_bytes", "bytes", "arrival"]
+                .map(|wanted| pattern.names().iter().position(|&name| name == wanted));
+        let columns = Columns { time, client, method, sizes: [received, sent], arrival };
+        Balancer { pattern, expected, columns }
     }
 }
 
@@ -106,6 +110,9 @@ impl Row for Entry<'_> {
             it if it == columns.client => found.group(column).map(address::without_port),
             it if it == columns.time => {
                 columns.arrival.and_then(|arrival| found.group(arrival)).or(found.group(column))
+            }
+            it if columns.sizes.contains(&it) && found.group(column) == Some(b"-1") => {
+                Some(&b"0"[..])
             }
             _ => found.group(column),
         };
