@@ -47,6 +47,8 @@ fn an_admitted_request_allocates_only_if_it_can_be_settled() {
         RateLimitLayer::rules(RuleSet::new(config).unwrap()),
         RateLimitLayer::new(Limiter::new(policy)),
         per_client(),
+        RateLimitLayer::new(Keyed::<str>::new(policy)),
+        RateLimitLayer::new(Keyed::<str>::new(policy)).key(|_| Some(7.into())),
         per_client().trust_proxy("10.0.0.0/8".parse().unwrap()),
         per_client().key_header(HeaderName::from_static("x-api-key")),
         per_client().and_global(Limiter::new(policy)),

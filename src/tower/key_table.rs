@@ -4,9 +4,13 @@
 //! the conversion, the table's owner could not name the state that the layer uses.
 
 use std::borrow::{Borrow, Cow};
+use std::fmt::NumBuffer;
 use std::hash::Hash;
+use std::io::Write;
 use std::net::IpAddr;
 use std::sync::Arc;
+
+use smallvec::SmallVec;
 
 use super::RequestKey;
 use super::ip::PackedIp;
@@ -108,6 +112,12 @@ impl KeyTable {
                 && handle.peek(1).is_err_and(|why| is_paused(why.reason()))
     }
 
+    fn address_as_text(&self, address: &IpAddr) -> Key<'_> {
+        let mut text = SmallVec::<u8, 48>::new();
+        write!(text, "{address}").expect("it grows as needed");
+        self.hashed(str::from_utf8(&text).expect("an address is written in ASCII"))
+    }
+
     #[inline]
     fn hashed<Q: Hash + ?Sized>(&self, key: &Q) -> Key<'_> {
         self.keyed.key(&Hashed(key))
@@ -144,8 +154,8 @@ macro_rules! text_keys {
         impl sealed::FromRequestKey for $type {
             fn find<'a>(table: &'a KeyTable, key: &RequestKey<'_>) -> Key<'a> {
                 match key {
-                    RequestKey::Number(_) => table.hashed(&key.to_string()),
-                    RequestKey::Address(_) if table.gets_only_addresses => table.hashed(&key.to_string()),
+                    RequestKey::Number(number) => table.hashed(number.format_into(&mut NumBuffer::new())),
+                    RequestKey::Address(address) if table.gets_only_addresses => table.address_as_text(address),
                     _ => table.unconverted(key),
                 }
             }
