@@ -90,7 +90,7 @@ fn the_default_bound_has_room_for_millions() {
 /// A population turns over twice, which leaves idle keys and slack in the tables, and then grows.
 #[test]
 fn there_is_room_for_max_keys_after_keys_have_come_and_gone() {
-    for percent in [60, 100] {
+    for percent in [60, 90, 100] {
         let (clock, bucket) = (ManualClock::new(), policy("token-bucket 1/100s burst 1"));
         let keyed: Keyed<usize> =
             Keyed::builder(bucket).clock(&clock).max_bytes(LEAST_BYTES).build().unwrap();

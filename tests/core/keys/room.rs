@@ -54,14 +54,14 @@ fn a_flood_does_not_free_a_pause_a_reservation_or_an_own_policy() {
 }
 
 #[test]
-fn there_is_room_for_max_keys_and_at_most_twice_that() {
+fn there_is_room_for_max_keys_and_at_most_half_as_many_again() {
     for algorithm in Algorithm::ALL {
-        for max_keys in [1, 2, 7, 100, 3_000] {
+        for max_keys in [1, 2, 7, 100, 3_000, 5_000] {
             let (keyed, _) = table(per_second(algorithm, 10), max_keys);
             let (promised, flood) = (max_keys as u64, max_keys as u64 * 4);
             assert_eq!((keyed.max_keys(), spend(&keyed, 0..promised)), (max_keys, max_keys));
             let extra = spend(&keyed, promised..flood);
-            assert!(extra <= max_keys, "{extra} more");
+            assert!(extra <= max_keys / 2, "{extra} more");
             assert_eq!(
                 (keyed.len(), keyed.turned_away()),
                 (max_keys + extra, flood - promised - extra as u64)
