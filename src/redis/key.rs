@@ -56,8 +56,9 @@ impl<'a> Identity<'a> {
         if encoded.len() <= LONGEST_KEY {
             return encoded;
         }
-        let hex = Sha256::digest(encoded).into_iter().map(|byte| format!("{byte:02x}"));
-        format!("%h{}", String::from_iter(hex)).into()
+        let digest = Sha256::digest(encoded);
+        let [high, low] = [0, 1].map(|half| u128::from_be_bytes(digest.as_chunks().0[half]));
+        format!("%h{high:032x}{low:032x}").into()
     }
 }
 

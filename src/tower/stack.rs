@@ -29,7 +29,7 @@ impl Sealed<SmallVec<Part, FEW>> for &ClaimList<'_> {
 
     #[inline]
     fn parts(&self) -> Self::Parts {
-        smallvec::from_elem(Part::default(), self.0.len())
+        std::iter::repeat_n(Part::default(), self.0.len()).collect()
     }
 
     #[inline]
