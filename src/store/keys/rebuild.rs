@@ -138,3 +138,49 @@ impl Visit<'_> {
         self.table = all.directory.table(Fingerprint(span.first), self.pin);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::{Bound, Keys};
+    use super::*;
+    use crate::algorithm::Request;
+    use crate::units::Nanos;
+
+    const KEY: Fingerprint = Fingerprint(u64::MAX);
+
+    fn store_with_a_key() -> Keys {
+        let (policy, clock) =
+            ("token-bucket 1/s burst 5".parse().unwrap(), crate::ManualClock::new());
+        let keys = Keys::new(policy, clock.into(), Bound::DEFAULT, 0).unwrap();
+        keys.decide_locked(KEY, Request::exactly(2)).unwrap();
+        keys
+    }
+
+    /// The shard stays locked here, half way through a rebuild.
+    #[test]
+    fn a_decision_follows_a_key_that_has_moved_without_taking_the_lock() {
+        let keys = store_with_a_key();
+        keys.visit(KEY, |visit| {
+            let old = visit.table.unwrap();
+            let new = [Arc::new(Table::new(old.rule, 4, true))];
+            old.set_successors(&new);
+            old.find(KEY, visit.pin).unwrap().move_to(new[0].insert(KEY, visit.pin));
+            let passes = |cost| {
+                let answer =
+                    keys.all.attempt(KEY, |cell, now| cell.decide(now, Request::exactly(cost)));
+                answer.map(|turn| turn.is_ok())
+            };
+            assert_eq!([3, 1].map(passes), [Ok(true), Ok(false)]);
+        });
+    }
+
+    #[test]
+    fn a_shard_that_splits_off_keeps_the_latest_time() {
+        let keys = store_with_a_key();
+        keys.visit(KEY, |visit| {
+            visit.advance_to(Nanos(7));
+            visit.rebuild(1, with_slack);
+        });
+        assert_eq!(keys.visit(KEY, |visit| (visit.shard.span.depth, visit.now())), (1, Nanos(7)));
+    }
+}
