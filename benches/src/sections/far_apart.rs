@@ -11,8 +11,8 @@ use crate::harness::{Path, Report, grouped, quantile};
 use crate::{peers, policies};
 
 const ROUNDS: usize = 5;
-/// In a row for each side. Taking single turns, one side would always be the first to find the clock's
-/// anchor old.
+/// How many calls a side makes before the next has its turn. The clock asks the OS for the time every
+/// 10 ms, and with one call each that cost would always fall on the same side.
 const CALLS: usize = 11;
 
 pub fn far_apart(report: &mut Report) {

@@ -48,7 +48,7 @@ struct Columns {
     time: Option<usize>,
     client: Option<usize>,
     method: Option<usize>,
-    /// A classic balancer's SSL listener may write -1 for them, which counts as none.
+    /// The bytes received and sent. A classic balancer's SSL listener may write -1, which counts as 0.
     sizes: [Option<usize>; 2],
     /// AWS's `time` is when the response left. Newer logs add when the request came, which then
     /// takes its place. It is a pattern's last group, and no column of its own.

@@ -29,8 +29,8 @@ pub trait Syntax {
 
 /// Opens the source as the built-in log that its first lines are entries of, or gives it back.
 ///
-/// The strictest go first. An AWS line also has a time before a quoted field, as an access log's has;
-/// and HAProxy's pattern, which may begin anywhere, could match in the text of a request.
+/// The order matters. The access log's reader would accept an AWS line, which also has a time before a
+/// quoted field. HAProxy's pattern may begin anywhere, so it could match inside an access log's request.
 pub fn open(source: Source) -> Result<Box<dyn Format>, Source> {
     open_as(source, |_| Balancer::aws_http())
         .or_else(|source| open_as(source, |_| Balancer::aws_tls()))
